@@ -1,0 +1,1 @@
+"""LSCNet, its control SCNet, and the blocks that they share."""
