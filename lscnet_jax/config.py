@@ -158,7 +158,7 @@ class TrainConfig(_Section):
     epochs: int = _between(40, 1, 100_000)
     batch_size: int = _between(40, 2, 65536)
     window_frames: int = _between(48, 0, 8192)
-    max_crops_per_clip: int = _between(4, 1, 1024)
+    max_crops_per_clip: int = _between(16, 1, 1024)
     min_steps_per_epoch: int = _between(8, 1, 100_000)
     balance_classes: bool = True
     learning_rate: float = _between(0.005, 1e-8, 10)
@@ -186,6 +186,7 @@ class AugmentConfig(_Section):
     frequency_mask_bands: int = _between(0, 0, 8192)
     mixing: str = _one_of("none", "none", "between_class", "mixup")
     mix_probability: float = _between(0.5, 0, 1)
+    separate_after_mixing: bool = False
 
 
 @dataclass(frozen=True)
@@ -211,6 +212,13 @@ class Config:
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
     augment: AugmentConfig = dataclasses.field(default_factory=AugmentConfig)
     runtime: RuntimeConfig = dataclasses.field(default_factory=RuntimeConfig)
+
+    def __post_init__(self) -> None:
+        inputs = set(self.features.inputs)
+        if self.augment.separate_after_mixing and not {"mel"} < inputs <= set(MEL_INPUTS):
+            raise ConfigError(
+                "augment.separate_after_mixing needs features.inputs to be mel and some of its parts."
+            )
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         return dataclasses.asdict(self)

@@ -1,0 +1,51 @@
+"""Clips and their folds, from a data set's name or from a path recognised by its content."""
+
+import dataclasses
+from pathlib import Path
+
+from lscnet_jax.datasets import download, official
+from lscnet_jax.datasets.clips import Dataset, groups_from_names
+from lscnet_jax.datasets.demo import make_demo
+from lscnet_jax.datasets.files import find_audio
+from lscnet_jax.datasets.folder import read_folder
+from lscnet_jax.datasets.table import read_table
+from lscnet_jax.errors import DataError
+
+NAMES = ("demo", "esc10", "esc50", "urbansound8k")
+
+
+def is_name(data: str) -> bool:
+    """Whether `data` means a built-in data set. A path that exists wins over a name."""
+    return data.lower() in NAMES and not Path(data).exists()
+
+
+def read_dataset(data: str, downloads: Path, *, group_by: str | None = None) -> Dataset:
+    """Read a named data set, kept below `downloads`, or a release, class folders or a CSV."""
+    dataset = _by_name(data.lower(), downloads) if is_name(data) else _by_content(data)
+    if group_by is None:
+        return dataset
+    pairs = zip(dataset.clips, groups_from_names(dataset.clips, group_by), strict=True)
+    return Dataset(dataset.origin, [dataclasses.replace(c, group=group) for c, group in pairs])
+
+
+def _by_name(name: str, downloads: Path) -> Dataset:
+    if name == "demo":
+        return make_demo(downloads)
+    release = download.URBANSOUND8K_RELEASE if name == "urbansound8k" else download.ESC50_RELEASE
+    return official.read_release(download.fetch(release, downloads), only_esc10=name == "esc10")
+
+
+def _by_content(data: str) -> Dataset:
+    path = Path(data).expanduser()
+    if path.is_file():
+        path = path.parent.resolve() / path.name
+        return (
+            official.read_release(path) if path.name in official.TABLE_NAMES else read_table(path)
+        )
+    if not path.is_dir():
+        raise DataError(f"{data} is no file or folder, nor one of the names {', '.join(NAMES)}.")
+    path = path.resolve()
+    if table := official.find_table(path):
+        return official.read_release(table)
+    files = find_audio(path)
+    return official.read_first_esc_release(path, files) or read_folder(path, files)

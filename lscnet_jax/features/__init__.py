@@ -1,0 +1,1 @@
+"""From audio to the network's input: decoding, spectrograms, medians and separation."""

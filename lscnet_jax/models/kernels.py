@@ -1,5 +1,7 @@
 """The few operations that take nearly all of the network's time."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -17,6 +19,12 @@ class Batch(NamedTuple):
     """1 for a real example and 0 for a filler. None where every example is real."""
     axis_name: str | None = None
     """The pmap axis that statistics are summed over."""
+
+
+@contextlib.contextmanager
+def plain() -> Iterator[None]:
+    """Trace with JAX's own operations, whatever the platform: for export and as the reference."""
+    yield
 
 
 def convolve(x: Image, kernel: Array) -> Image:

@@ -1,0 +1,1 @@
+"""From shards to trained weights: sampling, augmentation, the compiled step and the loop."""

@@ -1,0 +1,173 @@
+"""The front end: waveforms to features. Preparation, prediction and export all use this one.
+
+Clips are laid end to end and cut into blocks of one fixed size, so that a single compilation
+serves every mix of lengths. A long recording is cut into overlapping pieces first.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from lscnet_jax.config import MEL_INPUTS, STFT_INPUTS, FeatureConfig
+from lscnet_jax.features import separation, spectrogram
+from lscnet_jax.features.frames import FLOOR, Frames
+
+_BLOCK_SAMPLES = 2**18  # Windowed samples in a block: its FFT stays in a core's cache.
+_PIECE_BLOCKS = 8
+_BATCH_BLOCKS = 16
+_NAMES = {"mel": MEL_INPUTS, "stft": STFT_INPUTS}  # Whole, harmonic, percussive, residual.
+Spectra = dict[str, Array]
+
+
+def _project(x: Array, filters: np.ndarray) -> Array:
+    return jnp.matmul(x, filters, precision=jax.lax.Precision.HIGHEST)
+
+
+def _spectra(hops: Array, config: FeatureConfig) -> tuple[Spectra, Array]:
+    """The spectrograms that the inputs derive from, and each frame's level."""
+    power = spectrogram.power_spectrogram(hops, config)
+    # By Parseval's theorem under a Hann window. The first two bins hold any DC offset.
+    mean_square = power[:, 2:].sum(axis=1) * (16 / 3 / config.window_samples**2)
+    stft = power if config.spectrum == "power" else jnp.sqrt(power)
+    spectra = {
+        kind: _project(stft, spectrogram.mel_filters(config)) if kind == "mel" else stft
+        for kind, names in _NAMES.items()
+        if set(names) & set(config.inputs)
+    }
+    return spectra, 10 * jnp.log10(mean_square + 1e-14)
+
+
+def features_of(padded: Spectra, config: FeatureConfig) -> Array:
+    """The inputs in dB, from spectrograms extended in time for the harmonic filter."""
+    channels = {}
+    for kind, x in padded.items():
+        parts = [separation.without_margin(x, config)]
+        if set(_NAMES[kind][1:]) & set(config.inputs):
+            estimates = separation.medians(x, config)
+            parts += separation.soft_parts(parts[0], *estimates, config, residual=kind == "mel")
+        if kind == "stft" and not config.keeps_stft_bins:
+            parts = [_project(part, spectrogram.linear_filters(config)) for part in parts]
+        channels |= dict(zip(_NAMES[kind], parts, strict=False))
+    stacked = jnp.stack([channels[name] for name in config.inputs], axis=-1)
+    return 10 * jnp.log10((stacked if config.spectrum == "power" else stacked**2) + FLOOR)
+
+
+def _in_blocks(function: Callable[[Any], Any], tape: Any, rows: int, overlap: int) -> Any:
+    """Apply `function`, which turns `rows` + `overlap` rows into `rows`, along a whole tape."""
+    length = len(jax.tree.leaves(tape)[0]) - overlap
+    blocks = [
+        function(jax.tree.map(lambda x, i=i: x[i : i + rows + overlap], tape))
+        for i in range(0, length, rows)
+    ]
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+
+
+class _Piece(NamedTuple):
+    owner: int
+    samples: np.ndarray
+    start: int
+    stop: int | None
+    """The frames from `start` to `stop` are those that the cut does not disturb."""
+
+
+class FrontEnd:
+    """The compiled front end for one set of feature settings. Get it from `front_end`."""
+
+    def __init__(self, config: FeatureConfig) -> None:
+        if set(MEL_INPUTS) & set(config.inputs):
+            spectrogram.mel_filters(config)  # Refuses empty bands now, not on a worker thread.
+        self.config = config
+        self._rows = max(_BLOCK_SAMPLES // config.window_samples, 32)
+        self._spectra = jax.jit(functools.partial(_spectra, config=config))
+        self._features = jax.jit(functools.partial(features_of, config=config))
+
+    def trace(self, waveform: Float[Array, " samples"]) -> tuple[Array, Array]:
+        """One clip's features and levels as a pure JAX function. Its length may be symbolic."""
+        config, hop = self.config, self.config.hop_samples
+        frames = waveform.shape[0] // hop + 1
+        rows = frames + spectrogram.hops_per_window(config) - 1
+        padded = jnp.pad(waveform, (config.window_samples // 2, config.window_samples + 2 * hop))
+        spectra, level = _spectra(
+            jax.lax.slice(padded, (0,), (rows * hop,)).reshape(rows, hop), config
+        )
+        index = separation.mirrored(frames, config.harmonic_length // 2)
+        return features_of(
+            {k: jnp.take(x, index, 0, mode="clip") for k, x in spectra.items()}, config
+        ), level
+
+    def batch(self, waveforms: Sequence[np.ndarray]) -> list[Frames]:
+        """Features of whole clips at the model's rate. Frame i is centred on sample i * hop."""
+        config, hop, rows = self.config, self.config.hop_samples, self._rows
+        overlap, margin = spectrogram.hops_per_window(config) - 1, config.harmonic_length // 2
+        frames = np.array([len(waveform) // hop + 1 for waveform in waveforms])
+
+        def layout(gap: int) -> tuple[np.ndarray, int]:
+            """Each clip's first row on a tape with `gap` rows between clips, and the row count."""
+            ends = np.cumsum(frames + gap)
+            return ends - frames - gap, -(-(ends[-1] - gap) // rows) * rows + gap
+
+        starts, size = layout(overlap + 1)
+        tape = np.zeros(size * hop, np.float32)
+        for start, waveform in zip(
+            starts * hop + config.window_samples // 2, waveforms, strict=True
+        ):
+            tape[start : start + len(waveform)] = waveform
+        spectra, level = _in_blocks(self._spectra, tape.reshape(size, hop)[:-1], rows, overlap)
+
+        places, size = layout(2 * margin)
+        index = np.zeros(size, np.intp)
+        for place, start, count in zip(places, starts, frames, strict=True):
+            index[place : place + count + 2 * margin] = start + separation.mirrored(
+                count, margin, np
+            )
+        padded = {kind: x[index] for kind, x in spectra.items()}
+        features = _in_blocks(self._features, padded, rows, 2 * margin)
+        return [
+            Frames(features[place : place + count], level[start : start + count])
+            for place, start, count in zip(places, starts, frames, strict=True)
+        ]
+
+    def stream(self, signals: Iterable[Iterable[np.ndarray]]) -> Iterator[tuple[int, Frames]]:
+        """Features of signals given in blocks, in bounded memory: (signal's index, next frames).
+
+        Joined, a signal's frames are those that `batch` gives for the whole of it.
+        """
+        waiting: list[_Piece] = []
+        budget = 0
+        for owner, blocks in enumerate(signals):
+            for piece in self._pieces(owner, blocks):
+                waiting.append(piece)
+                budget += len(piece.samples)
+                if budget >= _BATCH_BLOCKS * self._rows * self.config.hop_samples:
+                    yield from self._flush(waiting)
+                    waiting, budget = [], 0
+        if waiting:
+            yield from self._flush(waiting)
+
+    def _flush(self, pieces: list[_Piece]) -> Iterator[tuple[int, Frames]]:
+        for piece, frames in zip(pieces, self.batch([p.samples for p in pieces]), strict=True):
+            yield piece.owner, frames.cut(piece.start, piece.stop)
+
+    def _pieces(self, owner: int, blocks: Iterable[np.ndarray]) -> Iterator[_Piece]:
+        hop, length = self.config.hop_samples, _PIECE_BLOCKS * self._rows
+        context = self.config.harmonic_length // 2 + spectrogram.hops_per_window(self.config)
+        held, size, start = [np.zeros(0, np.float32)], 0, 0
+        for block in blocks:
+            held.append(block)
+            size += len(block)
+            while size >= (needed := (start + length + 2 * context) * hop):
+                samples = np.concatenate(held) if len(held) > 1 else held[0]
+                yield _Piece(owner, samples[:needed], start, start + length + context)
+                held = [samples[(start + length) * hop :]]
+                size, start = len(held[0]), context
+        yield _Piece(owner, np.concatenate(held), start, None)
+
+
+@functools.cache
+def front_end(config: FeatureConfig) -> FrontEnd:
+    return FrontEnd(config)

@@ -1,0 +1,155 @@
+"""One piece of audio, from a file or an array, as checked mono blocks at the model's rate."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import soxr
+import xxhash
+from numpy.typing import ArrayLike
+
+from lscnet_jax.errors import AudioError
+from lscnet_jax.features.decoders import BLOCK_SECONDS, Decoded, decode
+
+MAX_HOURS = 48
+_RATES_HZ = (100, 2_000_000)
+_MAX_CHANNELS = 64
+
+
+def _mono(block: np.ndarray) -> np.ndarray:
+    """The mean over channels, with full scale at 1."""
+    mono = block[:, 0].astype(np.float32)
+    for channel in range(1, block.shape[1]):
+        mono += block[:, channel]
+    full_scale = 2.0 ** (8 * block.itemsize - 1) if block.dtype.kind in "iu" else 1.0
+    if full_scale * block.shape[1] != 1:
+        mono *= np.float32(1 / (full_scale * block.shape[1]))
+    return mono - 1 if block.dtype.kind == "u" else mono
+
+
+def _energy(samples: np.ndarray) -> float:
+    return float(np.einsum("i,i->", samples, samples))
+
+
+class Recording:
+    """Audio that can be read block by block. Reading it to the end fills in its facts."""
+
+    def __init__(self, opener: Callable[[], Decoded], size_bytes: int) -> None:
+        self._open = opener
+        self.size_bytes = size_bytes
+        self.error: str | None = None
+        """Why the audio cannot be used, once reading has found that out."""
+        self.seconds = 0.0
+        self.rate_hz = 0
+        self.fingerprint = ""
+        """A hash of the decoded samples: the same for a WAV file and its FLAC copy."""
+        self.unheard = 0.0
+        """The share of the energy that lies above the model's Nyquist frequency."""
+
+    @classmethod
+    def from_file(cls, path: str, start_s: float = 0, end_s: float | None = None) -> Self:
+        def opener() -> Decoded:
+            decoded = decode(path, start_s, end_s)
+            # Times are often rounded up a little; more than that is the wrong file or unit.
+            if decoded.seconds and max(start_s, (end_s or 0) - 0.5) >= decoded.seconds:
+                raise AudioError(f"the segment lies past the file's end, {decoded.seconds:.2f} s")
+            return decoded._replace(seconds=(end_s or decoded.seconds) - start_s)
+
+        file = Path(path)
+        return cls(opener, file.stat().st_size if file.is_file() else 0)
+
+    @classmethod
+    def from_array(cls, samples: ArrayLike, rate_hz: int) -> Self:
+        """Floats from -1 to 1, or integer PCM. Of two axes, the shorter is the channels."""
+        array = np.asarray(samples)
+
+        def opener() -> Decoded:
+            pcm = array.dtype.kind in "iu" and array.itemsize <= 4
+            if array.ndim not in (1, 2) or not (pcm or array.dtype.kind == "f"):
+                raise AudioError(f"an array of {array.dtype} with shape {array.shape} is not audio")
+            audio = array[:, None] if array.ndim == 1 else array
+            audio = audio.T if array.ndim == 2 and len(audio) < audio.shape[1] else audio
+            if not 0 < audio.shape[1] <= _MAX_CHANNELS:
+                raise AudioError(f"an array of shape {array.shape} has no axis of 1 to 64 channels")
+            size = max(BLOCK_SECONDS * rate_hz, 1)
+            blocks = (audio[i : i + size] for i in range(0, len(audio), size))
+            return Decoded(rate_hz, len(audio) / max(rate_hz, 1), blocks)
+
+        return cls(opener, array.nbytes)
+
+    def blocks(self, rate_hz: int, max_seconds: float = MAX_HOURS * 3600) -> Iterator[np.ndarray]:
+        """Mono float32 samples at `rate_hz`. On bad audio it sets `error` and stops early."""
+        try:
+            yield from self._read(rate_hz, max_seconds)
+        except AudioError as error:
+            self.error = str(error)
+        except OSError as error:
+            self.error = error.strerror or str(error)
+
+    def _read(self, rate_hz: int, max_seconds: float) -> Iterator[np.ndarray]:
+        self.rate_hz, promised_s, blocks = self._open()
+        if not _RATES_HZ[0] <= self.rate_hz <= _RATES_HZ[1]:
+            raise AudioError(f"its sample rate, {self.rate_hz} Hz, is not from 100 Hz to 2 MHz")
+
+        def check_length(seconds: float) -> None:
+            if seconds > max_seconds:
+                raise AudioError(
+                    f"its length, {seconds / 3600:,.1f} hours, is past the limit of "
+                    f"{max_seconds / 3600:.1f} hours"
+                )
+
+        check_length(promised_s)
+        resampler = (
+            soxr.ResampleStream(self.rate_hz, rate_hz, 1) if self.rate_hz != rate_hz else None
+        )
+        digest, samples, energy, kept = xxhash.xxh3_64(), 0, 0.0, 0.0
+        for block in blocks:
+            mono = _mono(block)
+            digest.update(mono.data)
+            samples += len(mono)
+            energy += _energy(mono)
+            check_length(samples / self.rate_hz)
+            if not energy < 1e30:
+                raise AudioError("it holds NaN, infinite or absurdly large samples")
+            if resampler:
+                mono = resampler.resample_chunk(mono)
+                kept += _energy(mono)
+            yield mono
+        if not samples:
+            raise AudioError("it holds no samples")
+        if resampler:
+            yield (tail := resampler.resample_chunk(np.zeros(0, np.float32), last=True))
+            if energy and self.rate_hz > rate_hz:
+                self.unheard = max(
+                    1 - (kept + _energy(tail)) / rate_hz / (energy / self.rate_hz), 0
+                )
+        self.seconds, self.fingerprint = samples / self.rate_hz, digest.hexdigest()
+
+
+def file_source(path: str) -> str:
+    """A name for a file's bytes, which its segments and its copies share."""
+    status = Path(path).stat()
+    return _hash_file(path, status.st_size, status.st_ctime_ns)
+
+
+@functools.lru_cache(64)
+def _hash_file(path: str, *_version: int) -> str:
+    digest = xxhash.xxh3_64()
+    with Path(path).open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return f"file:{digest.hexdigest()}"
+
+
+def in_groups(recordings: Iterable[Recording], most: int) -> Iterator[Sequence[Recording]]:
+    """Runs of up to `most` recordings to batch together. Large ones go in smaller groups."""
+    group: list[Recording] = []
+    for recording in recordings:
+        group.append(recording)
+        if len(group) == most or sum(each.size_bytes for each in group) > 2**24:
+            yield group
+            group = []
+    if group:
+        yield group

@@ -1,0 +1,63 @@
+"""The short-time Fourier transform (Eq. 1) and the Mel filter bank (Eq. 8)."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from lscnet_jax.config import FeatureConfig
+from lscnet_jax.errors import ConfigError
+
+_SLANEY_STEP = np.log(6.4) / 27  # Slaney's scale is linear up to 1 kHz (15 mel), then logarithmic.
+_SCALES = {
+    "paper": (lambda hz: 1000 * np.log2(1 + hz / 1000), lambda mel: 1000 * (2 ** (mel / 1000) - 1)),
+    "htk": (lambda hz: 2595 * np.log10(1 + hz / 700), lambda mel: 700 * (10 ** (mel / 2595) - 1)),
+    "slaney": (
+        lambda hz: hz * 0.015 if hz < 1000 else 15 + np.log(hz / 1000) / _SLANEY_STEP,
+        lambda mel: np.where(mel < 15, mel / 0.015, 1000 * np.exp(_SLANEY_STEP * (mel - 15))),
+    ),
+}
+
+
+def mel_edges_hz(config: FeatureConfig) -> np.ndarray:
+    """`bands` + 2 frequencies evenly spaced in Mel: band i spans edges i to i + 2."""
+    to_mel, to_hz = _SCALES[config.mel_scale]
+    return to_hz(np.linspace(0, to_mel(config.sample_rate_hz / 2), config.bands + 2))
+
+
+def mel_filters(config: FeatureConfig) -> Float[np.ndarray, "bins bands"]:
+    """Triangles of unit area in hertz, as librosa normalises them."""
+    hz = np.fft.rfftfreq(config.window_samples, 1 / config.sample_rate_hz)[:, None]
+    edges = mel_edges_hz(config)
+    low, centre, high = edges[:-2], edges[1:-1], edges[2:]
+    triangles = np.maximum(
+        np.minimum((hz - low) / (centre - low), (high - hz) / (high - centre)), 0
+    )
+    if not triangles.any(axis=0).all():
+        raise ConfigError(
+            f"With features.bands={config.bands}, some Mel bands are narrower than one FFT bin. "
+            "Lower it, or raise features.window_samples."
+        )
+    return (triangles * 2 / (high - low)).astype(np.float32)
+
+
+def linear_filters(config: FeatureConfig) -> Float[np.ndarray, "bins bands"]:
+    """Means over `bands` runs of neighbouring bins, which give an STFT the shape of a Mel."""
+    bins = config.window_samples // 2 + 1
+    members = np.eye(config.bands, dtype=np.float32)[np.arange(bins) * config.bands // bins]
+    return members / members.sum(axis=0)
+
+
+def hops_per_window(config: FeatureConfig) -> int:
+    return -(-config.window_samples // config.hop_samples)
+
+
+def power_spectrogram(
+    hops: Float[Array, "hops hop_samples"], config: FeatureConfig
+) -> Float[Array, "frames bins"]:
+    """|STFT|^2 under a periodic Hann window, of a signal laid out with a hop in each row."""
+    span, size = hops_per_window(config), config.window_samples
+    count = hops.shape[0] - span + 1
+    frames = jnp.concatenate([hops[i : i + count] for i in range(span)], axis=1)[:, :size]
+    window = (0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)).astype(np.float32)
+    spectrum = jnp.fft.rfft(frames * window[None])
+    return jnp.square(spectrum.real) + jnp.square(spectrum.imag)

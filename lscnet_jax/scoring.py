@@ -1,0 +1,144 @@
+"""Features to probabilities, window by window. Evaluation and prediction both come through here."""
+
+import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from lscnet_jax import hosts, windows
+from lscnet_jax.config import ModelConfig
+from lscnet_jax.features.frames import Frames
+from lscnet_jax.models.networks import Network
+from lscnet_jax.parallel import ordered_map
+from lscnet_jax.store.bundle import Variables
+from lscnet_jax.store.shards import Shards
+
+_GROUP_FRAMES = 2**13
+
+
+class WindowScores(NamedTuple):
+    """One clip's windows, in order."""
+
+    probabilities: Float[np.ndarray, "windows members classes"]
+    embeddings: Float[np.ndarray, "windows members embedding"]
+    peak_db: Float[np.ndarray, " windows"]
+
+
+def apply_network(network: Network, variables: Variables, x: Array) -> tuple[Array, Array]:
+    """Probabilities and embeddings, at full float32 precision on every platform."""
+    with jax.default_matmul_precision("highest"):
+        output: Any = network.apply(variables, x)
+    return jax.nn.softmax(output.logits), output.embedding
+
+
+@functools.cache
+def _compiled(network: Network) -> Callable[[Variables, Any], tuple[Array, Array]]:
+    return jax.jit(functools.partial(apply_network, network))
+
+
+def cut_windows(pieces: Iterable[Frames], window: int) -> Iterator[Frames]:
+    """The windows of `windows.window_index`, from a clip that arrives in pieces."""
+    held, done = None, 0
+    for piece in pieces:
+        if held is not None and len(held.level_db) >= window:
+            # Give out the windows that lie on the grid, and keep the last for the next round.
+            count = (len(held.level_db) - window) // windows.hop_frames(window) + 1
+            index = windows.window_index(len(held.level_db), window)[done:count]
+            yield Frames(held.features[index], held.level_db[index])
+            held, done = held.cut(windows.hop_frames(window) * (count - 1)), 1
+        held = piece if held is None else Frames.join([held, piece])
+    if held is not None:
+        index = windows.window_index(len(held.level_db), window)[done:]
+        yield Frames(held.features[index], held.level_db[index])
+
+
+class Scorer:
+    """Runs an ensemble over windows, in batches of one fixed size."""
+
+    def __init__(
+        self, model: ModelConfig, classes: Sequence[str], window: int, members: Sequence[Variables]
+    ) -> None:
+        self._apply = _compiled(Network(model, len(classes)))
+        self._window, self._classes = window, len(classes)
+        self.background = windows.background_index(classes)
+        devices = jax.local_devices()
+        self._on_cpu = devices[0].platform == "cpu"
+        # Threads share one CPU device; accelerators take groups of clips in turn.
+        placed = [jax.device_put(list(members), d) for d in devices[: 1 if self._on_cpu else None]]
+        self._members = itertools.cycle(placed)
+
+    def score(
+        self, pieces: Iterable[tuple[int, Frames]], *, embed: bool = False
+    ) -> dict[int, WindowScores]:
+        """Score clips that arrive as (clip, next frames). Windows of many clips share a batch."""
+        members = next(self._members)
+        peaks: dict[int, list[np.ndarray]] = defaultdict(list)
+
+        def all_windows() -> Iterator[np.ndarray]:
+            for owner, own in itertools.groupby(pieces, lambda pair: pair[0]):
+                for cut in cut_windows((frames for _, frames in own), self._window):
+                    peaks[owner].append(cut.level_db.max(axis=1))
+                    yield cut.features
+
+        def launch(batch: np.ndarray) -> list[tuple[Array, Array]]:
+            return [self._apply(variables, batch) for variables in members]
+
+        probabilities, embeddings = [], []
+        # One batch ahead, so that the device works while the host collects.
+        launched = itertools.chain(map(launch, self._batches(all_windows())), [[]])
+        for outputs, _ in itertools.pairwise(launched):
+            probabilities.append(np.stack([each for each, _ in outputs], axis=1))
+            embeddings.append(
+                np.stack([e if embed else np.empty((len(e), 0)) for _, e in outputs], axis=1)
+            )
+        if not peaks:
+            return {}
+        peak_db = [np.concatenate(parts) for parts in peaks.values()]
+        ends = np.cumsum([len(each) for each in peak_db])
+        by_clip = (np.split(np.concatenate(each), ends) for each in (probabilities, embeddings))
+        return dict(zip(peaks, map(WindowScores, *by_clip, peak_db), strict=True))
+
+    def _batches(self, arrays: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        batch, filled = None, 0
+        for array in arrays:
+            cells = 2**15 if self._on_cpu else 2**20
+            size = max(cells // math.prod(array.shape[1:3]), 1)
+            while len(array):
+                batch = np.zeros((size, *array.shape[1:]), np.float32) if batch is None else batch
+                taken, array = array[: size - filled], array[size - filled :]
+                batch[filled : filled + len(taken)] = taken
+                if (filled := filled + len(taken)) == size:
+                    yield batch
+                    batch, filled = None, 0
+        if batch is not None:
+            yield batch
+
+    def pooled(self, scores: WindowScores) -> Float[np.ndarray, " classes"]:
+        """A clip's uncalibrated probabilities: the mean over members, pooled over windows."""
+        return windows.pool(scores.probabilities.mean(axis=1), scores.peak_db, self.background)
+
+    def score_shards(self, shards: Shards, clips: np.ndarray) -> Float[np.ndarray, "clips classes"]:
+        """Uncalibrated probabilities of prepared clips. Each host scores its own share."""
+
+        def score_group(rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+            pieces = (
+                (row, frames.cut(start, start + _GROUP_FRAMES))
+                for row, frames in zip(rows, shards.read(clips[rows]), strict=True)
+                for start in range(0, len(frames.level_db), _GROUP_FRAMES)
+            )
+            return rows, [self.pooled(scores) for scores in self.score(pieces).values()]
+
+        frames = np.maximum(shards.catalog.frames[clips], self._window)
+        cuts = np.flatnonzero(np.diff(np.cumsum(frames) // _GROUP_FRAMES)) + 1
+        groups = np.split(np.arange(len(clips)), cuts) if len(clips) else []
+        probabilities = np.zeros((len(clips), self._classes), np.float32)
+        with hosts.together():
+            for rows, pooled in ordered_map(score_group, hosts.share(groups)):
+                probabilities[rows] = pooled
+        return hosts.total(probabilities) if len(clips) else probabilities

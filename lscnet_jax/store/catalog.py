@@ -1,0 +1,89 @@
+"""The table of a prepared data set's clips. Shards hold one, and each run keeps a copy."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from lscnet_jax.datasets.clips import Origin, natural_order
+from lscnet_jax.store.files import digest
+
+
+class Entry(NamedTuple):
+    id: str
+    label: int
+    fold: str
+    group: str | None
+    frames: int
+    fingerprint: str
+    file: str
+    source: str | None
+
+    @property
+    def identities(self) -> list[str]:
+        """Names by which this audio is known again in any data set."""
+        return [name for name in (self.fingerprint, self.file, self.source) if name]
+
+    @property
+    def ties(self) -> list[str]:
+        """What makes two clips of one data set too alike to be in different folds."""
+        return self.identities + ([f"group:{self.group}"] if self.group else [])
+
+
+def fold_slug(fold: str) -> str:
+    """A fold's name as a TFDS split and as a folder."""
+    return f"fold{fold}" if re.fullmatch("[A-Za-z0-9]{1,40}", fold) else f"fold_{digest(fold)}"
+
+
+@dataclass(frozen=True)
+class Catalog:
+    origin: Origin
+    classes: list[str]
+    split: str
+    """How the folds came about: official folds, given folds, split by group or split by file."""
+    entries: list[Entry]
+    skipped: dict[str, str]
+    """Clips left out on request, each with what was wrong with it."""
+
+    @cached_property
+    def folds(self) -> list[str]:
+        return sorted({entry.fold for entry in self.entries}, key=natural_order)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return np.array([entry.label for entry in self.entries])
+
+    @cached_property
+    def frames(self) -> np.ndarray:
+        return np.array([entry.frames for entry in self.entries])
+
+    def in_folds(self, folds: list[str]) -> np.ndarray:
+        return np.flatnonzero([entry.fold in folds for entry in self.entries])
+
+    def identity(self) -> dict[str, Any]:
+        """What a run depends on. Moving or touching the files changes none of it."""
+        return {
+            "clips": len(self.entries),
+            "classes": self.classes,
+            "audio": digest([entry.fingerprint for entry in self.entries]),
+            "labels": digest([entry.label for entry in self.entries]),
+            "folds": digest([entry.fold for entry in self.entries]),
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "origin": dataclasses.asdict(self.origin),
+            "classes": self.classes,
+            "split": self.split,
+            "skipped": self.skipped,
+            "clips": dict(zip(Entry._fields, zip(*self.entries, strict=True), strict=True)),
+        }
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        entries = list(map(Entry, *(content["clips"][name] for name in Entry._fields)))
+        origin = Origin(**content["origin"])
+        return cls(origin, content["classes"], content["split"], entries, content["skipped"])

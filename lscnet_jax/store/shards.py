@@ -1,0 +1,160 @@
+"""Prepared features: TFRecord shards, TFDS's metadata, and a manifest that is written last."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from etils import epath
+
+from lscnet_jax.config import FeatureConfig
+from lscnet_jax.features.frames import EXTRACTOR_VERSION, Frames
+from lscnet_jax.store import records
+from lscnet_jax.store.catalog import Catalog, fold_slug
+from lscnet_jax.store.files import DamagedError, read_document, whole_file, write_document
+
+VERSION = 1
+MANIFEST = "shards.json"
+SHARD_CLIPS = 256
+MAX_CLIP_BYTES = 2**30  # A protocol buffer holds at most 2 GB.
+
+
+class Codec:
+    """One clip as a `tf.train.Example`, through TFDS."""
+
+    def __init__(self, features: FeatureConfig, classes: Sequence[str]) -> None:
+        from tensorflow_datasets.core import features as tfds
+
+        def tensor(*shape: Any) -> Any:
+            return tfds.Tensor(shape=shape, dtype=np.float32, encoding="bytes")
+
+        self.spec: Any = tfds.FeaturesDict(
+            {
+                "id": tfds.Text(),
+                "label": tfds.ClassLabel(names=list(classes)),
+                "features": tensor(None, *features.frame_shape),
+                "level_db": tensor(None),
+            }
+        )
+
+    def encode(self, clip_id: str, label: int, frames: Frames) -> bytes:
+        example = {"id": clip_id.encode(errors="replace"), "label": label, **frames._asdict()}
+        return self.spec.serialize_example(example)
+
+    def decode(self, payload: bytes) -> Frames:
+        example = self.spec.deserialize_example_np(payload)
+        return Frames(example["features"], example["level_db"])
+
+
+class Shard(NamedTuple):
+    name: str
+    fold: str
+    offsets: list[int]
+    """Where each record begins, and the file's size last."""
+
+
+def shard_name(fold: str, number: int, count: int) -> str:
+    return f"lscnet-{fold_slug(fold)}.tfrecord-{number:05}-of-{count:05}"
+
+
+def write_shard(path: epath.Path, payloads: Iterable[bytes]) -> list[int]:
+    """Write records and return their offsets. Every use checks the CRCs, so there is no fsync."""
+    offsets = [0]
+    with whole_file(path, sync=False) as file:
+        for payload in payloads:
+            offsets.append(offsets[-1] + file.write(records.framed(payload)))
+    return offsets
+
+
+def read_payloads(path: epath.Path, offsets: Iterable[int]) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            for offset in offsets:
+                yield records.read_record(file, offset)
+    except (DamagedError, FileNotFoundError) as error:
+        cause = "it is missing" if isinstance(error, FileNotFoundError) else error
+        raise DamagedError(f"The shard {path} is damaged: {cause}.") from None
+
+
+def find_damage(path: epath.Path, offsets: list[int]) -> str | None:
+    """What is wrong with a shard, if anything."""
+    try:
+        for _ in read_payloads(path, offsets[:-1]):
+            pass
+    except DamagedError as error:
+        return str(error)
+    return None if path.stat().length == offsets[-1] else f"The shard {path} has the wrong size."
+
+
+@dataclass(frozen=True)
+class Shards:
+    """A prepared data set. Its catalog lists the clips in the order of the shards' records."""
+
+    folder: epath.Path
+    features: FeatureConfig
+    catalog: Catalog
+    shards: list[Shard]
+    source: dict[str, Any]
+    """The `data` and `group_by` that the shards were prepared from."""
+    key: str
+    """A hash of all that went into them."""
+
+    @classmethod
+    def open(cls, folder: epath.Path) -> Self:
+        content = read_document(folder / MANIFEST, "shards", VERSION)
+        shards = [Shard(*shard) for shard in content["shards"]]
+        features, catalog = FeatureConfig(**content["features"]), Catalog.from_json(content)
+        return cls(folder, features, catalog, shards, content["source"], content["key"])
+
+    @functools.cached_property
+    def codec(self) -> Codec:
+        return Codec(self.features, self.catalog.classes)
+
+    @functools.cached_property
+    def _firsts(self) -> np.ndarray:
+        return np.cumsum([0] + [len(shard.offsets) - 1 for shard in self.shards])
+
+    def clips_of(self, shard: int) -> range:
+        return range(self._firsts[shard], self._firsts[shard + 1])
+
+    def read(self, clips: Sequence[int] | np.ndarray) -> Iterator[Frames]:
+        """The given clips, checked. Reading is quickest when they are in order."""
+        numbers = np.searchsorted(self._firsts, clips, side="right") - 1
+        for number, run in itertools.groupby(
+            zip(numbers, clips, strict=True), lambda pair: pair[0]
+        ):
+            shard, first = self.shards[number], self._firsts[number]
+            offsets = [shard.offsets[clip - first] for _, clip in run]
+            yield from map(self.codec.decode, read_payloads(self.folder / shard.name, offsets))
+
+    def publish(self) -> None:
+        """Write the metadata that makes a folder of finished shard files a data set."""
+        from tensorflow_datasets.core import folder_dataset, splits
+
+        infos = []
+        for fold in self.catalog.folds:
+            offsets = [shard.offsets for shard in self.shards if shard.fold == fold]
+            lengths, size = [len(each) - 1 for each in offsets], sum(each[-1] for each in offsets)
+            infos.append(splits.SplitInfo(fold_slug(fold), lengths, size))
+        with contextlib.redirect_stdout(None):
+            folder_dataset.write_metadata(
+                data_dir=self.folder,
+                features=self.codec.spec,
+                split_infos=infos,
+                version="1.0.0",
+                check_data=False,
+                description=f"{self.catalog.origin.name}: {', '.join(self.features.inputs)} in dB",
+            )
+        content = {
+            "key": self.key,
+            "source": self.source,
+            "extractor": EXTRACTOR_VERSION,
+            "features": dataclasses.asdict(self.features),
+            **self.catalog.to_json(),
+            "shards": self.shards,
+        }
+        write_document(self.folder / MANIFEST, "shards", VERSION, content)

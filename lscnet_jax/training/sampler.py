@@ -1,0 +1,136 @@
+"""Which crops each step trains on, and every other random number that it needs.
+
+All of it is a function of the seed, the fold and the step. So a resumed run repeats an unbroken
+one, and neither the device count nor streaming changes what the network sees.
+"""
+
+import functools
+import math
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lscnet_jax import windows
+from lscnet_jax.config import TrainConfig
+from lscnet_jax.models.networks import widths_of
+from lscnet_jax.store.run import Run, Split
+from lscnet_jax.training.augment import Draws
+from lscnet_jax.training.survey import Survey
+
+
+class Examples(NamedTuple):
+    """A batch. The axis `source` has length 2 where pairs of crops are mixed, else 1."""
+
+    clip: Any
+    """(batch, source)"""
+    start: Any
+    """(batch, source): each crop's first frame."""
+    label: Any
+    """(batch, source)"""
+    draws: Any
+    """(batch, len(Draws._fields)): uniform numbers for the augmentation."""
+    keep: Any
+    """(batch, embedding): dropout's mask."""
+
+
+class Rates(NamedTuple):
+    """How far one step moves each part of the state."""
+
+    learning: Any
+    statistics: Any
+    average: Any
+    active: Any
+    """False for a step past the fold's end, which only fills out a call."""
+
+
+def learning_rate(config: TrainConfig, step: int, steps: int) -> float:
+    warmup = round(config.warmup_fraction * steps)
+    if step < warmup:
+        return config.learning_rate * (step + 1) / warmup
+    if config.schedule == "constant":
+        return config.learning_rate
+    return config.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
+
+
+def crops_per_epoch(run: Run, split: Split) -> np.ndarray:
+    """For each training clip: as many crops as fit in it, at least one and at most the cap."""
+    frames = run.catalog.frames[run.catalog.in_folds(split.train)]
+    return np.clip(frames // run.window_frames, 1, run.config.train.max_crops_per_clip)
+
+
+def steps_per_epoch(run: Run, split: Split) -> int:
+    train = run.config.train
+    steps = math.ceil(crops_per_epoch(run, split).sum() / train.batch_size)
+    return max(steps, train.min_steps_per_epoch)
+
+
+class Sampler:
+    def __init__(self, run: Run, split: Split, survey: Survey) -> None:
+        self._config, self._catalog, self._survey = run.config, run.catalog, survey
+        self._window = run.window_frames
+        self._key = [run.config.train.seed, zlib.crc32(split.name.encode())]
+        self.clips = run.catalog.in_folds(split.train)
+        self.steps_per_epoch = steps_per_epoch(run, split)
+        self.steps = self.steps_per_epoch * run.config.train.epochs
+        shares, labels = crops_per_epoch(run, split), run.catalog.labels[self.clips]
+        if run.config.train.balance_classes:
+            shares = shares / np.bincount(labels, shares)[labels]
+        self._shares = np.cumsum(shares) / shares.sum()
+        self._epoch = functools.lru_cache(2)(self._shuffle)
+
+    def rng(self, purpose: str, number: int = 0) -> np.random.Generator:
+        return np.random.default_rng([*self._key, zlib.crc32(purpose.encode()), number])
+
+    def _clips_at(self, quantiles: np.ndarray) -> np.ndarray:
+        return self.clips[np.searchsorted(self._shares[:-1], quantiles, side="right")]
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        """Full batches in which each clip comes up its due number of times, give or take one."""
+        rng = self.rng("epoch", epoch)
+        count = self.steps_per_epoch * self._config.train.batch_size
+        clips = self._clips_at((np.arange(count) + rng.random()) / count)
+        return rng.permutation(clips).reshape(self.steps_per_epoch, -1)
+
+    def _partners(self, clips: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        candidates, labels = self._clips_at(rng.random((len(clips), 8))), self._catalog.labels
+        if self._config.augment.mixing == "mixup":
+            return candidates[:, 0]
+        first_unlike = (labels[candidates] != labels[clips][:, None]).argmax(axis=1)
+        return candidates[np.arange(len(clips)), first_unlike]
+
+    def _starts(self, clips: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        frames, (place, jitter) = self._catalog.frames[clips], rng.random((2, *clips.shape))
+        slack = np.maximum(frames - self._window, 0)
+        starts = place * (slack + 1)
+        if self._config.augment.avoid_silence:
+            first, hop = self._survey.first_window, windows.hop_frames(self._window)
+            chosen = np.searchsorted(self._survey.salience, clips + place) - first[clips]
+            starts = np.clip(np.minimum(chosen * hop, slack) + (jitter - 0.5) * hop, 0, slack)
+        # A clip shorter than the window is repeated from anywhere in it, unless it is fed whole.
+        phase = place * frames if self._config.train.window_frames else 0
+        return np.where(frames < self._window, phase, starts).astype(np.int32)
+
+    def examples(self, step: int) -> Examples:
+        epoch, position = divmod(step, self.steps_per_epoch)
+        rng, clips = self.rng("step", step), self._epoch(epoch)[position]
+        mixing = self._config.augment.mixing != "none"
+        clips = np.stack([clips, self._partners(clips, rng)] if mixing else [clips], axis=1)
+        model = self._config.model
+        return Examples(
+            clips.astype(np.int32),
+            self._starts(clips, rng),
+            self._catalog.labels[clips].astype(np.int32),
+            rng.random((len(clips), len(Draws._fields)), np.float32),
+            rng.random((len(clips), widths_of(model).embedding), np.float32) >= model.dropout,
+        )
+
+    def rates(self, step: int) -> Rates:
+        train = self._config.train
+        averaged = step - min(round((1 - train.average_fraction) * self.steps), self.steps - 1)
+        return Rates(
+            np.float32(learning_rate(train, min(step, self.steps - 1), self.steps)),
+            np.float32(max(2 / (step + 2), 0.05)),  # The first batches replace the initial values.
+            np.float32(1 / (max(averaged, 0) + 1)),
+            np.bool_(step < self.steps),
+        )
