@@ -8,8 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lscnet_jax.models import cpu_convolution, cpu_pooling
+
 Image = Float[Array, "batch time frequency channel"]
 NORM_EPSILON = 1e-5
+# Unlike a global, this is part of the key of JAX's trace caches.
+_plain = jax.make_user_context(False)
 
 
 class Batch(NamedTuple):
@@ -24,11 +28,21 @@ class Batch(NamedTuple):
 @contextlib.contextmanager
 def plain() -> Iterator[None]:
     """Trace with JAX's own operations, whatever the platform: for export and as the reference."""
-    yield
+    with _plain(True):
+        yield
+
+
+def _tuned_for_cpu() -> bool:
+    return not _plain.value and jax.default_backend() == "cpu"
 
 
 def convolve(x: Image, kernel: Array) -> Image:
     """A stride-1 convolution with zero padding that keeps the size."""
+    if _tuned_for_cpu():
+        kernel = kernel.astype(x.dtype)
+        if len(kernel) == 1:
+            return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:3], -1)
+        return cpu_convolution.convolve_3x3(x, kernel)
     return jax.lax.conv_general_dilated(
         x, kernel.astype(x.dtype), (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
@@ -53,6 +67,8 @@ def batch_norm(x: Image, scale: Array, bias: Array, batch: Batch) -> tuple[Image
 def max_pool(x: Image) -> Image:
     """2x2 maximum. An odd size rounds up, so that no frame is dropped."""
     padding = ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0))
+    if _tuned_for_cpu():
+        return cpu_pooling.max_pool_even(jnp.pad(x, padding, constant_values=-jnp.inf))
     return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), padding)
 
 
