@@ -1,0 +1,50 @@
+"""Train and use a small sound classifier: Mel spectrogram separation and LSCNet in JAX.
+
+Names are imported on first use, so that importing the package does not load JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lscnet_jax.classifier import Classifier as Classifier
+    from lscnet_jax.config import Config as Config
+    from lscnet_jax.errors import LscnetError as LscnetError
+    from lscnet_jax.features.separation import separate as separate
+    from lscnet_jax.presets import preset as preset
+    from lscnet_jax.workflows.ablate import ablate as ablate
+    from lscnet_jax.workflows.evaluate import evaluate as evaluate
+    from lscnet_jax.workflows.export import export as export
+    from lscnet_jax.workflows.plot import plot as plot
+    from lscnet_jax.workflows.predict import embed as embed
+    from lscnet_jax.workflows.predict import predict as predict
+    from lscnet_jax.workflows.predict import timeline as timeline
+    from lscnet_jax.workflows.prepare import prepare as prepare
+    from lscnet_jax.workflows.train import train as train
+
+_MODULES = {
+    "Classifier": "classifier",
+    "Config": "config",
+    "LscnetError": "errors",
+    "separate": "features.separation",
+    "preset": "presets",
+    "ablate": "workflows.ablate",
+    "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
+    "plot": "workflows.plot",
+    "embed": "workflows.predict",
+    "predict": "workflows.predict",
+    "timeline": "workflows.predict",
+    "prepare": "workflows.prepare",
+    "train": "workflows.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(_MODULES)

@@ -217,7 +217,7 @@ class Config:
         inputs = set(self.features.inputs)
         if self.augment.separate_after_mixing and not {"mel"} < inputs <= set(MEL_INPUTS):
             raise ConfigError(
-                "augment.separate_after_mixing needs features.inputs to be mel and some of its parts."
+                "augment.separate_after_mixing needs mel and some of its parts in features.inputs."
             )
 
     def to_dict(self) -> dict[str, dict[str, Any]]:

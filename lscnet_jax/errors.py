@@ -24,6 +24,14 @@ class StoreError(LscnetError):
     """A shard folder, work folder or bundle is missing, damaged or belongs to something else."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """The job was told to stop. What it had done is saved."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        self.number = number
+
+
 def nearest_hint(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the choice nearest to a mistyped word."""
     nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0)

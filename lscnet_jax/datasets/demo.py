@@ -1,4 +1,4 @@
-"""`demo`: synthesised sounds in background noise. The classes overlap, so scores stay below 100%."""
+"""`demo`: synthesised sounds in background noise. The classes overlap, as real ones do."""
 
 from collections.abc import Callable
 from pathlib import Path

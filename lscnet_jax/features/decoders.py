@@ -31,7 +31,7 @@ class Decoded(NamedTuple):
 def decode(path: str, start_s: float = 0, end_s: float | None = None) -> Decoded:
     """Open a file by its content, whatever its extension."""
     if not Path(path).is_file():
-        raise AudioError("no such file")
+        raise AudioError("a folder with no audio" if Path(path).is_dir() else "no such file")
     if not Path(path).stat().st_size:
         raise AudioError("the file is empty")
     with Path(path).open("rb") as raw:

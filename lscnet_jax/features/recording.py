@@ -14,6 +14,8 @@ from lscnet_jax.errors import AudioError
 from lscnet_jax.features.decoders import BLOCK_SECONDS, Decoded, decode
 
 MAX_HOURS = 48
+MOSTLY_UNHEARD = 0.6
+"""A recording with more of its energy than this above the Nyquist frequency needs a higher rate."""
 _RATES_HZ = (100, 2_000_000)
 _MAX_CHANNELS = 64
 

@@ -11,7 +11,14 @@ from lscnet_jax.config import Config, differences
 from lscnet_jax.errors import StoreError
 from lscnet_jax.store.bundle import Member, Variables, encode_arrays, read_arrays
 from lscnet_jax.store.catalog import Catalog, fold_slug
-from lscnet_jax.store.files import digest, locked, read_document, write_document, write_whole
+from lscnet_jax.store.files import (
+    DamagedError,
+    digest,
+    locked,
+    read_document,
+    write_document,
+    write_whole,
+)
 
 VERSION = 1
 RUN = "run.json"
@@ -26,6 +33,11 @@ class Split(NamedTuple):
     train: list[str]
     validation: list[str]
     test: list[str]
+
+    @property
+    def scored(self) -> str:
+        """The fold that a study compares on: the inner one, if any, to spare the test fold."""
+        return (self.validation or self.test)[0]
 
 
 class Outcome(NamedTuple):
@@ -132,6 +144,25 @@ class Run:
     def outcome(self, split: Split) -> Outcome:
         arrays, content = self._read(split, "probabilities")
         return Outcome(arrays["test"], arrays["validation"], content["facts"])
+
+    def store_extra(self, split: Split, name: str, probabilities: np.ndarray) -> None:
+        """Keep a finished model's probabilities under some other condition, such as noise."""
+        folder, content = self.folder_of(split), encode_arrays({"probabilities": probabilities})
+        write_whole(folder / f"{name}.safetensors", content)
+        write_document(
+            folder / f"{name}.json", "extra", VERSION, {"checksum_of_arrays": digest(content)}
+        )
+
+    def extra(self, split: Split, name: str) -> np.ndarray | None:
+        """What `store_extra` kept, or None if it is missing or damaged."""
+        folder = self.folder_of(split)
+        try:
+            checksum = read_document(folder / f"{name}.json", "extra", VERSION)[
+                "checksum_of_arrays"
+            ]
+            return read_arrays(folder / f"{name}.safetensors", checksum)["probabilities"]
+        except (DamagedError, FileNotFoundError):
+            return None
 
     def member(self, split: Split) -> Member:
         entries = (entry for entry in self.catalog.entries if entry.fold in split.train)

@@ -5,15 +5,9 @@ import signal
 import threading
 from collections.abc import Iterator
 
+from lscnet_jax.errors import Interrupted
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-class Interrupted(KeyboardInterrupt):
-    """The job was told to stop. What it had done is saved."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__()
-        self.number = number
 
 
 @contextlib.contextmanager

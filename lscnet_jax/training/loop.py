@@ -13,6 +13,7 @@ from flax import jax_utils
 
 from lscnet_jax import hosts
 from lscnet_jax.config import RuntimeConfig
+from lscnet_jax.errors import Interrupted
 from lscnet_jax.parallel import ordered_map
 from lscnet_jax.progress import progress
 from lscnet_jax.store.bundle import Variables
@@ -21,7 +22,7 @@ from lscnet_jax.store.run import Run, Split
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.training.feed import Feed
 from lscnet_jax.training.fold import Fold, is_done
-from lscnet_jax.training.interrupts import Interrupted, deferred_signals
+from lscnet_jax.training.interrupts import deferred_signals
 from lscnet_jax.training.sampler import steps_per_epoch
 from lscnet_jax.training.step import Program, compile_steps
 from lscnet_jax.training.survey import Survey, survey

@@ -1,0 +1,1 @@
+"""The jobs that users ask for: the Python API, which the command line only forwards to."""

@@ -1,0 +1,12 @@
+"""Beyond the paper: models trained clean, and tested in white, pink and real noise.
+
+lscnet ablate --study noise --data esc10 --noise-from my-background-recordings
+"""
+
+from typing import Any
+
+
+def get_config() -> dict[str, Any]:
+    names = ("Mel", "C_MSH", "C_MSP", "C_MSR")
+    variants = {name: {"features.inputs": name.lower()} for name in names}
+    return {"variants": variants, "noise_snr_db": [20, 15, 10, 5, 0]}

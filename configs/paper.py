@@ -1,0 +1,33 @@
+"""The paper's recipe, read literally: LSCNet-19 on C_MSR of whole clips, with no augmentation.
+
+    lscnet train --data esc50 --config paper
+
+It is meant for an accelerator, and we have not run it to the end. The paper reports 88.0% on
+ESC-50 and 90.1% on UrbanSound8K, without stating its split.
+"""
+
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict()
+    config.features = {
+        "inputs": ("c_msr",),
+        "sample_rate_hz": 44100,
+        "window_samples": 2048,
+        "hop_samples": 1024,
+    }
+    config.model = {"depth": 19, "width": 1.0}
+    config.train = {
+        "epochs": 300,
+        "batch_size": 40,
+        "window_frames": 0,
+        "min_steps_per_epoch": 1,
+        "balance_classes": False,
+        "learning_rate": 0.01,
+        "warmup_fraction": 0.0,
+        "label_smoothing": 0.0,
+        "precision": "float32",
+    }
+    config.augment = {"avoid_silence": False, "gain_db": 0.0}
+    return config

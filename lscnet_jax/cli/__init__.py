@@ -1,0 +1,46 @@
+"""The `lscnet` command: parse, call, print. Heavy modules load only once a command runs."""
+
+import logging
+import os
+import shlex
+import signal
+import sys
+from typing import NoReturn
+
+from lscnet_jax.cli.arguments import parse
+from lscnet_jax.errors import Interrupted, LscnetError
+
+
+def _stop(number: int, _frame: object) -> None:
+    raise Interrupted(number)
+
+
+def run(argv: list[str], program: list[str] | None = None) -> int:
+    """Run a command and return its exit status. `program` is how to call it again."""
+    arguments = parse(argv)
+    from lscnet_jax.cli import commands
+
+    log, handler = logging.getLogger("lscnet_jax"), logging.StreamHandler()
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.WARNING if arguments.quiet else logging.INFO)
+    try:
+        return getattr(commands, arguments.command)(arguments)
+    except KeyboardInterrupt as stop:
+        if arguments.command in ("train", "prepare", "ablate"):
+            again = shlex.join(program or ["lscnet", *argv])
+            print(f"\nStopped, with the work so far saved. To resume:\n  {again}", file=sys.stderr)
+        return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (LscnetError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+def main(command: str | None = None) -> NoReturn:
+    """The entry point. A script that stands for one command passes its name."""
+    signal.signal(signal.SIGTERM, _stop)
+    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
+    program = sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv
+    sys.exit(run([*([command] if command else []), *sys.argv[1:]], program))

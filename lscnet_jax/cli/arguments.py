@@ -1,0 +1,163 @@
+"""The command line's flags."""
+
+import argparse
+import re
+from collections.abc import Callable
+
+Parser = argparse.ArgumentParser
+_DATA_HELP = (
+    "demo, esc10, esc50, urbansound8k, or a path: an official release, a folder a class, "
+    "a CSV file, or prepared shards"
+)
+
+
+def _folds(text: str) -> list[str] | None:
+    if not (folds := [fold.strip() for fold in text.split(",") if fold.strip()]):
+        raise argparse.ArgumentTypeError("name at least one fold, or say none")
+    return {"none": [], "all": None}.get(text.lower(), folds)
+
+
+def _data(parser: Parser) -> None:
+    parser.add_argument("--data", default="demo", help=f"{_DATA_HELP} (default: demo)")
+    parser.add_argument("--config", default="quick", help="quick (default), paper, best or a file")
+    parser.add_argument("--group-by", metavar="REGEX", help="read each clip's group from its name")
+    parser.add_argument("--skip-bad", action="store_true", help="leave out and record bad audio")
+    parser.epilog = "Change any setting with --config.SECTION.NAME=VALUE: --config.train.epochs=80"
+    parser.set_defaults(takes_overrides=True)
+
+
+def _hosts(parser: Parser) -> None:
+    group = parser.add_argument_group("several hosts")
+    group.add_argument("--distributed", action="store_true", help="detect Slurm or Cloud TPU")
+    group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of host 0")
+    group.add_argument("--hosts", type=int, metavar="N", help="how many hosts there are")
+    group.add_argument("--host-index", type=int, metavar="I", help="this host's number, from 0")
+
+
+def _model(parser: Parser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="audio files or folders")
+    parser.add_argument(
+        "--model", help="a work folder or bundle (default: the bundled ESC-10 model)"
+    )
+    parser.add_argument(
+        "--fold", help="use only the work folder's model that was tested on this fold"
+    )
+
+
+def _train(parser: Parser) -> None:
+    """Cross-validate on a data set and write a report. The same command resumes."""
+    _data(parser)
+    parser.add_argument("--workdir", help="the run's folder (default: one below runs/)")
+    parser.add_argument("--folds", type=_folds, help="test folds, as in 1,2; none for only a refit")
+    parser.add_argument("--refit", action="store_true", help="add a model trained on all the data")
+    parser.add_argument("--init-from", metavar="MODEL", help="a work folder, a bundle, or bundled")
+    _hosts(parser)
+
+
+def _prepare(parser: Parser) -> None:
+    """Extract features into TFRecord shards."""
+    _data(parser)
+    parser.add_argument("--out", metavar="DIR", help="write the shards here, not in the cache")
+    _hosts(parser)
+
+
+def _evaluate(parser: Parser) -> None:
+    """Score a run from its checkpoints, or any model on other data."""
+    parser.add_argument("--workdir", "--model", required=True, help="a work folder, or a bundle")
+    parser.add_argument("--data", help=_DATA_HELP)
+    parser.add_argument("--skip-bad", action="store_true", help="leave out and record bad audio")
+    parser.add_argument("--format", choices=("table", "json"), default="table")
+
+
+def _predict(parser: Parser) -> None:
+    """Label audio files, or find the events in long ones."""
+    _model(parser)
+    parser.add_argument("--format", choices=("table", "csv", "json"), default="table")
+    parser.add_argument("--timeline", action="store_true", help="write each file's events")
+    parser.add_argument(
+        "--threshold", type=float, metavar="P", help="least probability (default: 0.5 for events)"
+    )
+    parser.add_argument("--out", metavar="DIR", help="for output files (timelines: timelines/)")
+
+
+def _embed(parser: Parser) -> None:
+    """Write an embedding of each audio file."""
+    _model(parser)
+    parser.add_argument("--out", required=True, metavar="FILE.npz")
+
+
+def _ablate(parser: Parser) -> None:
+    """Compare variants of the settings over folds and seeds."""
+    parser.add_argument("--study", required=True, help="depth, features, blocks, noise or a file")
+    _data(parser)
+    parser.add_argument("--workdir", help="the study's folder (default: one below runs/)")
+    parser.add_argument("--folds", type=_folds, help="test folds, as in 1,2")
+    parser.add_argument("--seeds", type=int, default=1, metavar="N", help="runs of each variant")
+    parser.add_argument("--noise-from", metavar="PATH", help="recordings for a study of noise")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="list the runs and estimate the time"
+    )
+
+
+def _export(parser: Parser) -> None:
+    """Write a model as a bundle, or as a program from waveform to probabilities."""
+    parser.add_argument("--workdir", "--model", required=True, help="a work folder, or a bundle")
+    parser.add_argument("--out", required=True, metavar="PATH")
+    parser.add_argument(
+        "--format",
+        choices=("bundle", "stablehlo", "onnx"),
+        help="default: by the extension of PATH",
+    )
+    parser.add_argument("--float16", action="store_true", help="store a bundle at half the size")
+
+
+def _plot(parser: Parser) -> None:
+    """Draw the STFT and Mel spectrograms of audio files beside their parts."""
+    parser.add_argument("paths", nargs="+", metavar="AUDIO")
+    parser.add_argument("--out", required=True, metavar="FILE.png")
+    parser.add_argument("--config", default="quick", help="a preset or a file, for its features")
+    parser.set_defaults(takes_overrides=True)
+
+
+_COMMANDS: list[Callable[[Parser], None]] = [
+    _train,
+    _predict,
+    _evaluate,
+    _prepare,
+    _embed,
+    _export,
+    _ablate,
+    _plot,
+]
+
+
+def _split_overrides(argv: list[str]) -> tuple[list[str], dict[str, str]]:
+    rest, overrides, words = [], {}, list(reversed(argv))
+    while words:
+        if not (match := re.fullmatch(r"--config\.([^=]*)(=(.*))?", word := words.pop())):
+            rest.append(word)
+        elif match[2]:
+            overrides[match[1]] = match[3]
+        else:
+            overrides[match[1]] = words.pop() if words and words[-1][:2] != "--" else "true"
+    return rest, overrides
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = Parser(prog="lscnet", description="Train and use a small sound classifier.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for add in _COMMANDS:
+        own = commands.add_parser(add.__name__[1:], help=add.__doc__, description=add.__doc__)
+        own.set_defaults(takes_overrides=False)
+        add(own)
+        if add is not _export:
+            own.add_argument(
+                "--cache", metavar="DIR", help="default: LSCNET_CACHE, else the user's cache"
+            )
+        own.add_argument("--quiet", action="store_true", help="show no progress")
+    rest, overrides = _split_overrides(argv or ["--help"])
+    arguments = parser.parse_args(rest)
+    if overrides and not arguments.takes_overrides:
+        parser.error(f"{arguments.command} takes its settings from the model, not from --config")
+    arguments.overrides = overrides
+    return arguments

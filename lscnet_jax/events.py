@@ -1,0 +1,56 @@
+"""A recording's windows as a timeline, and its events."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from lscnet_jax.windows import SILENCE_DB, background_index, hop_frames
+
+
+class Event(NamedTuple):
+    start_s: float
+    end_s: float
+    label: str
+    probability: float
+    """The highest among the event's windows."""
+
+
+def window_edges_s(count: int, window: int, frame_seconds: float, seconds: float) -> np.ndarray:
+    """Times that give each of the overlapping windows the stretch nearest to its centre."""
+    starts = np.arange(count) * hop_frames(window) * frame_seconds
+    centres = np.minimum(starts, max(seconds - (window - 1) * frame_seconds, 0))
+    centres += (window - 1) / 2 * frame_seconds
+    return np.concatenate([[0], (centres[1:] + centres[:-1]) / 2, [seconds]])
+
+
+@dataclass(frozen=True)
+class Timeline:
+    path: str | None
+    classes: list[str]
+    threshold: float
+    edges_s: Float[np.ndarray, " windows+1"]
+    probabilities: Float[np.ndarray, "windows classes"]
+    """Equal for all classes in a window of digital silence."""
+    peak_db: Float[np.ndarray, " windows"]
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """Runs of windows with one class at or above the threshold. Background is no event."""
+        best, confidence = self.probabilities.argmax(axis=1), self.probabilities.max(axis=1)
+        heard = (confidence >= self.threshold) & (self.peak_db >= SILENCE_DB)
+        best = np.where(heard & (best != background_index(self.classes)), best, -1)
+        cuts = [0, *(np.flatnonzero(np.diff(best)) + 1), len(best)]
+        return [
+            Event(
+                round(float(self.edges_s[first]), 3),
+                round(float(self.edges_s[stop]), 3),
+                self.classes[best[first]],
+                float(confidence[first:stop].max()),
+            )
+            for first, stop in itertools.pairwise(cuts)
+            if best[first] >= 0
+        ]

@@ -1,0 +1,66 @@
+"""The exported program as an ONNX model, translated from JAX's own trace of it."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import Literal
+from onnx import TensorProto, helper
+
+from lscnet_jax.errors import LscnetError
+from lscnet_jax.exporting.onnx_graph import INPUT, OUTPUT, Graph
+from lscnet_jax.exporting.onnx_rules import RULES
+from lscnet_jax.exporting.program import LENGTH, description, program_of, waveform_spec
+from lscnet_jax.store.bundle import TrainedModel
+
+_OPSET, _IR_VERSION = 18, 8
+
+
+def _translate(graph: Graph, closed: Any, inputs: Sequence[str]) -> list[str]:
+    jaxpr = closed.jaxpr
+    names = dict(zip(jaxpr.invars, inputs, strict=True))
+    names |= zip(jaxpr.constvars, map(graph.constant, closed.consts), strict=True)
+
+    def name_of(atom: Any) -> str:
+        return (
+            graph.constant(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else names[atom]
+        )
+
+    for equation in jaxpr.eqns:
+        operands, kind = list(map(name_of, equation.invars)), equation.primitive.name
+        if kind in ("jit", "custom_jvp_call"):
+            inner = equation.params["jaxpr" if kind == "jit" else "call_jaxpr"]
+            results = _translate(graph, inner, operands)
+        elif kind in RULES:
+            results = [RULES[kind](graph, equation, *operands)]
+        else:
+            raise NotImplementedError(f"the operation {kind}")
+        names |= zip(equation.outvars, results, strict=True)
+    return list(map(name_of, jaxpr.outvars))
+
+
+def to_onnx(model: TrainedModel) -> bytes:
+    graph = Graph()
+    try:
+        [result] = _translate(graph, jax.make_jaxpr(program_of(model))(waveform_spec()), [INPUT])
+    except NotImplementedError as error:
+        raise LscnetError(
+            f"JAX {jax.__version__} uses {error}, which has no ONNX form here."
+        ) from None
+    graph.nodes.append(helper.make_node("Identity", [result], [OUTPUT]))
+    used = {name for node in graph.nodes for name in node.input}
+    proto = helper.make_model(
+        helper.make_graph(
+            graph.nodes,
+            "lscnet",
+            [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [LENGTH])],
+            [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [len(model.classes)])],
+            [constant for constant in graph.constants if constant.name in used],
+        ),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="lscnet-jax",
+    )
+    helper.set_model_props(proto, {k: json.dumps(v) for k, v in description(model).items()})
+    return proto.SerializeToString()

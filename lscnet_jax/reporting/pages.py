@@ -1,0 +1,38 @@
+"""Self-contained HTML pages. The templates escape all text."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+
+from lscnet_jax import metrics
+
+_MOST_CLASSES = 50
+
+
+class Confusion(NamedTuple):
+    classes: list[str]
+    rows: list[list[tuple[int, float]]]
+    """Each cell's count, and its share of the true class's clips."""
+    is_whole: bool
+
+
+def confusion_of(labels: np.ndarray, guesses: np.ndarray, classes: Sequence[str]) -> Confusion:
+    """The confusion matrix; of many classes, the part with the most mistakes."""
+    wrong = (labels != guesses) & (guesses >= 0)
+    involved = np.bincount(np.concatenate([labels[wrong], guesses[wrong]]), minlength=len(classes))
+    shown = np.sort(np.argsort(-involved, kind="stable")[:_MOST_CLASSES])
+    counts = metrics.confusion(labels, guesses, len(classes))[np.ix_(shown, shown)]
+    shares = counts / np.maximum(np.bincount(labels, minlength=len(classes))[shown, None], 1)
+    rows = [
+        list(zip(*row, strict=True)) for row in zip(counts.tolist(), shares.tolist(), strict=True)
+    ]
+    return Confusion([classes[i] for i in shown], rows, len(shown) == len(classes))
+
+
+def render(template: str, **values: Any) -> str:
+    loader = jinja2.PackageLoader("lscnet_jax.reporting")
+    options = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
+    environment = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, **options)  # pyright: ignore[reportArgumentType]
+    return environment.get_template(template).render(values)

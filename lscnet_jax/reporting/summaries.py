@@ -1,0 +1,98 @@
+"""Scores in words and tables, for the terminal and the report alike."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lscnet_jax.config import flatten
+from lscnet_jax.progress import some
+from lscnet_jax.reporting.tables import Table, one_line, percent
+
+Results = Mapping[str, Any]
+
+
+def cautions(results: Results) -> Iterator[str]:
+    """All that a reader must know before trusting the score."""
+    if results["synthetic"]:
+        yield "The data is synthetic: this score says nothing about real recordings."
+    if (unfinished := results.get("unfinished_folds")) and results["clips"]:
+        yield f"This is not a full cross-validation. Folds not yet run: {', '.join(unfinished)}."
+    missing = results.get("missing", {})
+    if missing.get("folds"):
+        yield (
+            f"The data lacks the official folds {', '.join(missing['folds'])}, so this score "
+            "cannot be compared with published ones."
+        )
+    if missing.get("clips"):
+        counts = ", ".join(f"{count} from fold {fold}" for fold, count in missing["clips"].items())
+        names = f" ({some(missing['files'])})" if missing["files"] else ""
+        yield f"Official clips are missing: {counts}{names}."
+    if results.get("split") == "split by file":
+        yield (
+            "The folds are split by file. If files share a session, site or speaker, the score is "
+            "too high: give them groups, by subfolder, a group column or --group-by."
+        )
+    if leaks := results.get("leaks"):
+        examples = some([" and ".join(clips[:: len(clips) - 1]) for clips in leaks], 5)
+        yield f"Leaks across folds: {len(leaks)} recordings or groups lie in several ({examples})."
+    if skipped := results["skipped"]:
+        yield f"{len(skipped)} unusable clips were skipped: {some(list(skipped))}."
+    if seen := results.get("trained_on"):
+        yield f"{len(seen)} clips that the model was trained on are left out: {some(seen, 3)}."
+    if unknown := results.get("unknown_classes"):
+        count = sum(unknown.values())
+        yield f"{count} clips of classes unknown to the model are left out: {some(list(unknown))}."
+    yield from results.get("notes", [])
+
+
+def headline(results: Results) -> dict[str, str]:
+    if not results["clips"]:
+        return {}
+    scores = {
+        "Accuracy": percent(results["accuracy"], results.get("accuracy_std")),
+        "Balanced accuracy": percent(results["balanced_accuracy"]),
+        "Macro F1": percent(results["macro_f1"]),
+        "Majority baseline": percent(results["majority_baseline"]),
+    }
+    if "validation_accuracy" in results:
+        scores["Inner validation"] = percent(results["validation_accuracy"])
+    return scores | {"Clips scored": f"{results['clips']:,}"}
+
+
+def fold_table(results: Results) -> Table:
+    rows = [
+        [fold, percent(own["accuracy"]), own["clips"], f"{own['seconds']:.0f} s"]
+        for fold, own in results["folds"].items()
+    ]
+    return Table(["Fold", "Accuracy", "Clips", "Training"], rows)
+
+
+def class_table(results: Results) -> Table:
+    rows = [
+        [
+            name,
+            *(percent(own[k] if own["clips"] else None) for k in ("precision", "recall", "f1")),
+            own["clips"],
+        ]
+        for name, own in results["per_class"].items()
+    ]
+    return Table(["Class", "Precision", "Recall", "F1", "Clips"], rows)
+
+
+def settings_table(settings: Mapping[str, Any]) -> Table:
+    rows = [
+        [name, ", ".join(value) if isinstance(value, tuple) else str(value)]
+        for name, value in flatten(settings).items()
+    ]
+    return Table(["Setting", "Value"], rows)
+
+
+def describe(results: Results, *, classes: bool = False) -> str:
+    """The results for a terminal."""
+    blocks = [one_line(results["scope"]) + "\n"]
+    if classes:
+        blocks.append(class_table(results).text())
+    if results.get("folds"):
+        blocks.append(fold_table(results).text())
+    blocks.append("".join(f"{name}: {value}\n" for name, value in headline(results).items()))
+    blocks.append("".join(f"Note: {one_line(caution)}\n" for caution in cautions(results)))
+    return "\n".join(filter(None, blocks))

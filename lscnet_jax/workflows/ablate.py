@@ -1,0 +1,226 @@
+"""A study: variants of the settings, each over folds and seeds, compared clip by clip."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from etils import epath
+
+from lscnet_jax import comparison, runtime
+from lscnet_jax.config import Config, FeatureConfig, differences
+from lscnet_jax.errors import ConfigError, DataError, StoreError
+from lscnet_jax.presets import ConfigLike, load_config
+from lscnet_jax.progress import log
+from lscnet_jax.reporting import studies, summaries
+from lscnet_jax.results import Predictions, scope_of, summarise
+from lscnet_jax.store import files
+from lscnet_jax.store.catalog import Catalog
+from lscnet_jax.store.files import PathLike
+from lscnet_jax.store.run import RUN, Run
+from lscnet_jax.store.shards import Shards
+from lscnet_jax.study import Study, StudyLike, load_study
+from lscnet_jax.training.loop import Trainer
+from lscnet_jax.workflows.estimate import training_seconds
+from lscnet_jax.workflows.forest import forest_predictions
+from lscnet_jax.workflows.noise import NoiseTest
+from lscnet_jax.workflows.prepare import is_prepared, prepare, read_audio_source
+from lscnet_jax.workflows.train import Folds, choose_folds, default_folder, new_run, publish
+
+MAX_SEEDS = 100
+STUDY = "study.json"
+
+
+def _mel_of(study: Study) -> FeatureConfig:
+    return dataclasses.replace(study.variants[study.baseline].features, inputs=("mel",))
+
+
+def _refuse_shards_alone(study: Study, data: PathLike) -> None:
+    wanted = {config.features for config in study.variants.values()}
+    wanted |= {_mel_of(study)} if study.compare else set()
+    if is_prepared(data) and (study.noise_snr_db or len(wanted) > 1):
+        why = "adds noise to it" if study.noise_snr_db else "varies the features"
+        raise ConfigError(
+            f"The study {study.name} needs the audio, since it {why}; {data} is shards."
+        )
+
+
+def _runs(folder: epath.Path, config: Config, shards: Shards, seeds: int) -> list[Run]:
+    """A variant's runs. Each has a folder named by its content, so none is ever done twice."""
+    configs = (config.override({"train.seed": config.train.seed + seed}) for seed in range(seeds))
+    runs = (new_run(folder, each, shards) for each in configs)
+    return [
+        dataclasses.replace(r, folder=folder / "runs" / files.digest(r.identity())) for r in runs
+    ]
+
+
+def _as_if(shards: Shards, features: FeatureConfig) -> Shards:
+    """Shards with the clip lengths that other features would have, for planning."""
+    ratio = shards.features.frame_seconds / features.frame_seconds
+    entries = [e._replace(frames=round((e.frames - 1) * ratio) + 1) for e in shards.catalog.entries]
+    return dataclasses.replace(shards, catalog=dataclasses.replace(shards.catalog, entries=entries))
+
+
+def _plan(name: str, run: Run, folds: Sequence[str]) -> dict[str, Any]:
+    left = [fold for fold in folds if not run.is_finished(run.split(fold))]
+    seconds = sum(training_seconds(run, run.split(fold)) for fold in left)
+    return {"name": name, "seed": run.config.train.seed, "folds_left": left, "seconds": seconds}
+
+
+def _refuse_other_study(folder: epath.Path, study: Study, catalog: Catalog) -> None:
+    if (folder / RUN).exists():
+        raise StoreError(f"{folder} holds a training run. Choose another --workdir for the study.")
+    identity = {"study": study.name, "data": catalog.identity()}
+    if not (marker := folder / "identity.json").exists():
+        if taken := list(folder.glob("study.*")):
+            raise StoreError(f"{taken[0]} belongs to no study. Choose another --workdir.")
+        files.write_document(marker, "study", 1, identity)
+    elif unlike := differences(files.read_document(marker, "study", 1), identity):
+        raise StoreError(
+            f"{folder} holds another study: {'; '.join(unlike)}. Choose another --workdir."
+        )
+
+
+def _train(
+    runs: Mapping[str, list[Run]], folds: Sequence[str], shards_of: Callable[..., Shards]
+) -> None:
+    """Variant by variant, so that its seeds share one compiled program."""
+    for number, (name, own) in enumerate(runs.items(), 1):
+        for run in own:
+            splits = [run.split(fold) for fold in folds]
+            if not all(map(run.is_finished, splits)):
+                log.info(
+                    "Variant %d of %d: %s, seed %d", number, len(runs), name, run.config.train.seed
+                )
+                run.claim()
+                Trainer(run, shards_of(run.config.features)).train(splits)
+                publish(run)
+
+
+def _row(runs: Sequence[Run], folds: Sequence[str]) -> dict[str, Any]:
+    facts = [run.outcome(run.split(fold)).facts for run in runs for fold in folds]
+    return {
+        **{key: facts[0][key] for key in ("parameters", "macs", "devices", "precision")},
+        "seconds": sum(each["seconds"] for each in facts) / len(runs),
+        "runs": [f"runs/{run.folder.name}" for run in runs],
+    }
+
+
+def _compare(scored: Mapping[str, comparison.Seeds], baseline: str) -> dict[str, dict[str, Any]]:
+    return {
+        name: comparison.accuracy_of(seeds)
+        | ({} if name == baseline else comparison.difference(seeds, scored[baseline]))
+        for name, seeds in scored.items()
+    }
+
+
+def _under_noise(
+    noise: NoiseTest, runs: Mapping[str, list[Run]], folds: Sequence[str], baseline: str
+) -> list[dict[str, Any]]:
+    noisy = {name: noise.predictions(own, folds) for name, own in runs.items()}
+    return [
+        {"noise": kind, "snr_db": ratio, "name": name, **row}
+        for kind in noise.kinds
+        for i, ratio in enumerate(noise.ratios_db)
+        for name, row in _compare({k: v[kind][i] for k, v in noisy.items()}, baseline).items()
+    ]
+
+
+def ablate(
+    study: StudyLike,
+    data: PathLike = "demo",
+    config: ConfigLike = "quick",
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    workdir: PathLike | None = None,
+    folds: Folds = None,
+    seeds: int = 1,
+    noise_from: PathLike | None = None,
+    dry_run: bool = False,
+    cache: PathLike | None = None,
+    group_by: str | None = None,
+    skip_bad: bool = False,
+) -> dict[str, Any]:
+    """Run what is left of a study, and write its tables and page. Returns `study.json`.
+
+    With `train.validation`, variants are compared on the inner folds and not the test folds.
+    `dry_run` trains nothing, and returns `runs`, each with an estimate of its time.
+    """
+    settings = load_config(config, overrides)
+    plan = load_study(study, settings)
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise ConfigError(f"--seeds must be from 1 to {MAX_SEEDS}, not {seeds}.")
+    if noise_from and not plan.noise_snr_db:
+        raise ConfigError(f"--noise-from has no use: the study {plan.name} adds no noise.")
+    _refuse_shards_alone(plan, data)
+    runtime.start(cache)
+
+    @functools.cache
+    def shards_of(features: FeatureConfig) -> Shards:
+        return prepare(data, Config(features), cache=cache, group_by=group_by, skip_bad=skip_bad)
+
+    baseline = plan.variants[plan.baseline]
+    first = shards_of(baseline.features)
+    if not (tested := choose_folds(first.catalog, baseline, folds)):
+        raise ConfigError("A study needs at least one test fold.")
+    identity = [settings.to_dict(), first.catalog.identity()]
+    name = f"{first.catalog.origin.name} {plan.name}"
+    folder = files.as_path(workdir) if workdir else default_folder(name, identity)
+    runs = {
+        name: _runs(
+            folder,
+            each,
+            _as_if(first, each.features) if dry_run else shards_of(each.features),
+            seeds,
+        )
+        for name, each in plan.variants.items()
+    }
+    if dry_run:
+        return {"runs": [_plan(name, run, tested) for name, own in runs.items() for run in own]}
+    if any(own[0].catalog.identity() != first.catalog.identity() for own in runs.values()):
+        raise DataError(
+            "The variants' clips differ: the data changed, or some skip clips that others keep."
+        )
+    noise = None
+    if plan.noise_snr_db:
+        noise = NoiseTest(read_audio_source(first.source, cache), plan.noise_snr_db, noise_from)
+    _refuse_other_study(folder, plan, first.catalog)
+    _train(runs, tested, shards_of)
+
+    inner, example = baseline.train.validation, runs[plan.baseline][0]
+    scored = {
+        name: [Predictions.of(r, tested, inner=inner) for r in own] for name, own in runs.items()
+    }
+    rows, summary = (
+        _compare(scored, plan.baseline),
+        summarise(example, Predictions.of(example, tested)),
+    )
+    results = {
+        "study": plan.name,
+        "scope": scope_of(first.catalog, list(scored[plan.baseline][0].by_fold)),
+        "scored_on": "inner validation folds" if inner else "test folds",
+        "seeds": seeds,
+        "baseline": plan.baseline,
+        "cautions": list(summaries.cautions(summary)),
+        "variants": [
+            {
+                "name": name,
+                **rows[name],
+                **_row(own, tested),
+                "per_class": comparison.class_accuracies(scored[name]),
+            }
+            for name, own in runs.items()
+        ],
+        "noise": _under_noise(noise, runs, tested, plan.baseline) if noise else [],
+        "forest": None,
+        "settings": baseline.to_dict(),
+    }
+    if plan.compare:
+        forests = forest_predictions(shards_of(_mel_of(plan)), [*map(example.split, tested)], seeds)
+        results["forest"] = comparison.accuracy_of(forests)
+    with files.locked(folder / ".results.lock"):
+        for name, content in studies.outputs(results, scored).items():
+            files.write_whole(folder / name, content)
+        files.write_whole(folder / STUDY, json.dumps(results, indent=2) + "\n")
+    return {"workdir": str(folder), **results}

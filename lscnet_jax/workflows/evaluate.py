@@ -1,0 +1,130 @@
+"""Scoring a trained model again: on its own folds from the checkpoints, or on other data."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lscnet_jax import metrics, runtime, trained
+from lscnet_jax.config import Config, differences
+from lscnet_jax.errors import DataError, StoreError
+from lscnet_jax.models.networks import Network
+from lscnet_jax.progress import some
+from lscnet_jax.results import Predictions, summarise
+from lscnet_jax.scoring import Scorer
+from lscnet_jax.store.bundle import Member, TrainedModel
+from lscnet_jax.store.catalog import Entry
+from lscnet_jax.store.files import PathLike, as_path
+from lscnet_jax.store.run import Run
+from lscnet_jax.store.shards import Shards
+from lscnet_jax.variables import shapes_of
+from lscnet_jax.workflows.prepare import is_prepared, prepare
+
+
+def _shards_of(run: Run, cache: PathLike | None) -> Shards:
+    """The shards that a run was trained on, prepared again if they are gone."""
+    if is_prepared(run.source["shards"]):
+        shards = prepare(run.source["shards"], run.config, cache=cache)
+    else:
+        data, group_by = run.source["data"], run.source["group_by"]
+        shards = prepare(data, run.config, cache=cache, group_by=group_by, skip_bad=True)
+    if unlike := differences(run.catalog.identity(), shards.catalog.identity()):
+        raise DataError(
+            f"The data has changed since {run.folder} was trained: {'; '.join(unlike)}. To score "
+            "the data as it is now, pass it as --data."
+        )
+    return shards
+
+
+def _from_checkpoints(run: Run, cache: PathLike | None) -> dict[str, Any]:
+    from lscnet_jax.training.fold import checkpoints_of
+    from lscnet_jax.training.step import State
+
+    if not (folds := run.finished_folds()):
+        raise StoreError(f"No fold in {run.folder} has finished. Train one, or give --data.")
+    shards, classes, model = _shards_of(run, cache), run.catalog.classes, run.config.model
+    shapes = shapes_of(Network(model, len(classes)), len(run.config.features.inputs))
+    by_fold = {}
+    for fold in folds:
+        split = run.split(fold)
+        tree = checkpoints_of(run, split).restore(run.outcome(split).facts["steps"])
+        scorer = Scorer(
+            model, classes, run.window_frames, [State(**tree["state"]).variables(shapes)]
+        )
+        by_fold[fold] = scorer.score_shards(shards, run.catalog.in_folds([fold]))
+    return summarise(run, Predictions(run.catalog, by_fold))
+
+
+def _match_classes(theirs: Sequence[str], ours: Sequence[str]) -> list[int]:
+    """Our number for each of their classes, or -1. Case and word separators may differ."""
+
+    def loose(name: str) -> str:
+        return re.sub(r"[\s_-]+", " ", name.casefold())
+
+    counts = Counter(map(loose, ours))
+    numbers = {loose(name): i for i, name in enumerate(ours) if counts[loose(name)] == 1}
+    exact = {name: i for i, name in enumerate(ours)}
+    return [exact.get(name, numbers.get(loose(name), -1)) for name in theirs]
+
+
+def _judges(members: Sequence[Member], entry: Entry) -> tuple[int, ...]:
+    """The members that may score a clip: the refit, else the folds that never saw its audio."""
+    fair = tuple(i for i, each in enumerate(members) if each.seen.isdisjoint(entry.identities))
+    return fair[:1] if fair and members[fair[0]].name == "refit" else fair
+
+
+def _on_other_data(model: TrainedModel, shards: Shards) -> dict[str, Any]:
+    catalog = shards.catalog
+    numbers = _match_classes(catalog.classes, model.classes)
+    labels = np.array(numbers)[catalog.labels]
+    if max(numbers) < 0:
+        raise DataError(
+            f"None of the classes of {catalog.origin.name} ({some(catalog.classes)}) is known to "
+            f"the model ({some(model.classes)})."
+        )
+    by_judges = defaultdict(list)
+    for clip in np.flatnonzero(labels >= 0):
+        by_judges[_judges(model.members, catalog.entries[clip])].append(clip)
+    seen = by_judges.pop((), [])
+    if not by_judges:
+        raise DataError(
+            "The model was trained on the recordings of all these clips: none can be scored."
+        )
+
+    probabilities = []
+    for judges, clips in by_judges.items():
+        members = [model.members[i].variables for i in judges]
+        scorer = Scorer(model.model, model.classes, model.window_frames, members)
+        probabilities.append(scorer.score_shards(shards, np.array(clips)))
+    scored = np.concatenate(list(by_judges.values()))
+    guesses = metrics.predicted(np.concatenate(probabilities), model.classes)
+    unknown = Counter(catalog.classes[label] for label in catalog.labels[labels < 0])
+    return {
+        "scope": f"{catalog.origin.name}, scored by a model of {model.card['data']}",
+        "synthetic": catalog.origin.synthetic,
+        **metrics.score(labels[scored], guesses, model.classes),
+        "trained_on": [catalog.entries[clip].id for clip in seen],
+        "unknown_classes": dict(unknown),
+        "skipped": catalog.skipped,
+    }
+
+
+def evaluate(
+    workdir: PathLike,
+    data: PathLike | None = None,
+    *,
+    cache: PathLike | None = None,
+    skip_bad: bool = False,
+) -> dict[str, Any]:
+    """Score a work folder's folds from their checkpoints, or any model on other `data`.
+
+    Other data is matched by class name. No clip is scored by a model that was trained on it.
+    """
+    runtime.start(cache)
+    if data is None:
+        return _from_checkpoints(Run.open(as_path(workdir)), cache)
+    model = trained.load_model(workdir, every=True)
+    shards = prepare(data, Config(model.features), cache=cache, skip_bad=skip_bad)
+    return _on_other_data(model, shards)

@@ -1,0 +1,113 @@
+"""Turning clips into records, in parts that a killed job need not make again."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from etils import epath
+
+from lscnet_jax.config import FeatureConfig
+from lscnet_jax.datasets.clips import Clip
+from lscnet_jax.features.frames import Frames
+from lscnet_jax.features.recording import MAX_HOURS, Recording, file_source, in_groups
+from lscnet_jax.parallel import ordered_map
+from lscnet_jax.progress import progress
+from lscnet_jax.store.files import DamagedError, read_document, write_document
+from lscnet_jax.store.shards import MAX_CLIP_BYTES, VERSION, Codec, find_damage, write_shard
+
+_GROUP_CLIPS = 16
+
+
+class Facts(NamedTuple):
+    """What reading a clip found out."""
+
+    error: str | None = None
+    frames: int = 0
+    fingerprint: str = ""
+    file: str = ""
+    rate_hz: int = 0
+    unheard: float = 0.0
+    peak_db: float = 0.0
+
+
+def extract(
+    clips: Sequence[Clip], features: FeatureConfig, classes: Sequence[str]
+) -> Iterator[tuple[Facts, bytes | None]]:
+    """Each clip's facts and record, in order. Bad audio has no record."""
+    from lscnet_jax.features.frontend import front_end
+
+    front, codec = front_end(features), Codec(features, classes)
+    labels = {name: i for i, name in enumerate(classes)}
+    most_frames = MAX_CLIP_BYTES // (4 * int(np.prod(features.frame_shape)))
+    most_seconds = min(most_frames * features.frame_seconds, MAX_HOURS * 3600)
+
+    def encode(clip: Clip, heard: Recording, pieces: list[Frames]) -> tuple[Facts, bytes | None]:
+        if heard.error:
+            return Facts(heard.error), None
+        frames = Frames.join(pieces)
+        facts = Facts(
+            None,
+            len(frames.level_db),
+            heard.fingerprint,
+            file_source(clip.path),
+            heard.rate_hz,
+            heard.unheard,
+            float(frames.level_db.max()),
+        )
+        return facts, codec.encode(clip.id, labels[clip.label], frames)
+
+    def work(group: list[tuple[Clip, Recording]]) -> list[tuple[Facts, bytes | None]]:
+        pieces: list[list[Frames]] = [[] for _ in group]
+        signals = (each.blocks(features.sample_rate_hz, most_seconds) for _, each in group)
+        for owner, frames in front.stream(signals):
+            pieces[owner].append(frames)
+        return [encode(*pair, own) for pair, own in zip(group, pieces, strict=True)]
+
+    recordings = (Recording.from_file(clip.path, clip.start_s, clip.end_s) for clip in clips)
+    remaining = iter(clips)
+    groups = (
+        [(next(remaining), r) for r in group] for group in in_groups(recordings, _GROUP_CLIPS)
+    )
+    return itertools.chain.from_iterable(ordered_map(work, groups))
+
+
+class Part(NamedTuple):
+    """A run of clips with a file of records, and a document that says it is finished."""
+
+    path: epath.Path
+    clips: Sequence[Clip]
+
+    @property
+    def document(self) -> epath.Path:
+        return self.path.with_suffix(".json")
+
+    def read(self) -> tuple[list[Facts], list[int]]:
+        """Each clip's facts, and the offsets of the records."""
+        content = read_document(self.document, "part", VERSION)
+        return [Facts(*facts) for facts in content["facts"]], content["offsets"]
+
+    def is_finished(self) -> bool:
+        try:
+            return not find_damage(self.path, self.read()[1])
+        except (DamagedError, FileNotFoundError):
+            return False
+
+
+def write_parts(parts: Sequence[Part], features: FeatureConfig, classes: Sequence[str]) -> None:
+    parts = [part for part in parts if not part.is_finished()]
+    clips = [clip for part in parts for clip in part.clips]
+    results = extract(clips, features, classes)
+
+    def payloads(count: int, found: list[Facts]) -> Iterator[bytes]:
+        for facts, payload in itertools.islice(results, count):
+            found.append(facts)
+            bar.update()
+            if payload:
+                yield payload
+
+    with progress("features", len(clips), "clip") as bar:
+        for part in parts:
+            found: list[Facts] = []
+            offsets = write_shard(part.path, payloads(len(part.clips), found))
+            write_document(part.document, "part", VERSION, {"facts": found, "offsets": offsets})

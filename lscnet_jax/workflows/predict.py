@@ -1,0 +1,73 @@
+"""Labels, timelines and embeddings for files and folders."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lscnet_jax.classifier import EVENT_THRESHOLD, Classifier, Embeddings, Prediction, expand
+from lscnet_jax.errors import AudioError, ConfigError
+from lscnet_jax.events import Event
+from lscnet_jax.progress import log
+from lscnet_jax.store.files import PathLike, as_path, digest, whole_file
+
+Paths = PathLike | Sequence[PathLike]
+
+
+def predict(
+    paths: Paths,
+    model: PathLike | None = None,
+    *,
+    fold: str | None = None,
+    threshold: float = 0,
+    cache: PathLike | None = None,
+) -> list[Prediction]:
+    """Label files and folders with a work folder, a bundle, or by default the bundled model."""
+    return Classifier.load(model, fold=fold, cache=cache).predict(paths, threshold=threshold)
+
+
+def timeline(
+    paths: Paths,
+    model: PathLike | None = None,
+    *,
+    out: PathLike = "timelines",
+    fold: str | None = None,
+    threshold: float = EVENT_THRESHOLD,
+    cache: PathLike | None = None,
+) -> dict[str, list[Event] | AudioError]:
+    """Each file's events, or why it has none. `out` gets a CSV, labels and a picture of each."""
+    from lscnet_jax.reporting.timelines import write_timeline
+
+    classifier = Classifier.load(model, fold=fold, cache=cache)
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    results: dict[str, list[Event] | AudioError] = {}
+    for file in (file for path in listed for file in expand(path)):
+        try:
+            found = classifier.timeline(file, threshold=threshold)
+        except AudioError as error:
+            results[file] = error
+            continue
+        # Recorders reuse names from folder to folder, and one file's must not replace another's.
+        name = f"{Path(file).stem[:100]}-{digest(str(Path(file).resolve()))[:6]}"
+        log.info("Wrote %s", ", ".join(map(str, write_timeline(as_path(out), name, found))))
+        results[file] = found.events
+    return results
+
+
+def embed(
+    paths: Paths,
+    model: PathLike | None = None,
+    *,
+    out: PathLike,
+    fold: str | None = None,
+    cache: PathLike | None = None,
+) -> Embeddings:
+    """Write `paths` and `embeddings`, a row a file, to the `.npz` file `out`."""
+    if as_path(out).suffix.lower() != ".npz":
+        raise ConfigError(f"--out must name an .npz file, not {out}.")
+    result = Classifier.load(model, fold=fold, cache=cache).embed(paths)
+    if result.paths:
+        with whole_file(as_path(out)) as file:
+            np.savez(file, paths=np.array(result.paths, str), embeddings=result.vectors)
+    return result

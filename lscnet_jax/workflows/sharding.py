@@ -1,0 +1,113 @@
+"""Writing a data set's shards, and writing again those that are damaged. Hosts share the work."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from etils import epath
+
+from lscnet_jax import hosts
+from lscnet_jax.config import FeatureConfig
+from lscnet_jax.datasets.clips import Dataset
+from lscnet_jax.errors import DataError, StoreError
+from lscnet_jax.progress import log
+from lscnet_jax.store.catalog import Catalog
+from lscnet_jax.store.files import DamagedError
+from lscnet_jax.store.shards import (
+    SHARD_CLIPS,
+    Shard,
+    Shards,
+    read_payloads,
+    shard_name,
+    write_shard,
+)
+from lscnet_jax.workflows.extraction import Part, extract, write_parts
+from lscnet_jax.workflows.inspection import make_catalog
+
+PARTS = ".parts"
+Item = TypeVar("Item", bound=Any)
+
+
+def _by_fold(items: Sequence[Item]) -> Iterator[tuple[str, str, Sequence[Item]]]:
+    """The fold, file name and items of each shard."""
+    for fold, grouped in itertools.groupby(items, lambda item: item.fold or ""):
+        own = list(grouped)
+        starts = range(0, len(own), SHARD_CLIPS)
+        for number, start in enumerate(starts):
+            yield fold, shard_name(fold, number, len(starts)), own[start : start + SHARD_CLIPS]
+
+
+def _deal(
+    folder: epath.Path, catalog: Catalog, parts: Sequence[Part], read: Sequence[Any]
+) -> list[Shard]:
+    """Move the parts' records into shards. A part that is a shard already is only renamed."""
+    places, whole = {}, {}
+    for part, (facts, offsets) in zip(parts, read, strict=True):
+        ids = [clip.id for clip, found in zip(part.clips, facts, strict=True) if not found.error]
+        places |= {name: (part.path, offset) for name, offset in zip(ids, offsets, strict=False)}
+        whole[tuple(ids)] = part.path, offsets
+
+    def payloads(ids: Sequence[str]) -> Iterator[bytes]:
+        for path, run in itertools.groupby(map(places.__getitem__, ids), lambda place: place[0]):
+            yield from read_payloads(path, [offset for _, offset in run])
+
+    plan, written = list(_by_fold(catalog.entries)), {}
+    with hosts.together():
+        for _, name, entries in hosts.share(plan):
+            if (ids := tuple(entry.id for entry in entries)) in whole:
+                whole[ids][0].replace(folder / name)
+                written[name] = whole[ids][1]
+            else:
+                written[name] = write_shard(folder / name, payloads(ids))
+    written = {name: offsets for own in hosts.exchange(written) for name, offsets in own.items()}
+    return [Shard(name, fold, written[name]) for fold, name, _ in plan]
+
+
+def build(
+    folder: epath.Path,
+    dataset: Dataset,
+    features: FeatureConfig,
+    source: dict[str, Any],
+    key: str,
+    skip_bad: bool,
+) -> Shards:
+    parts = [
+        Part(folder / PARTS / key / f"{number:05}.tfrecord", clips)
+        for number, (_, _, clips) in enumerate(_by_fold(dataset.clips))
+    ]
+    with hosts.together():
+        write_parts(hosts.share(parts), features, dataset.classes)
+    with hosts.together():
+        if not all(part.document.exists() for part in parts):
+            raise StoreError(f"{folder} must be on storage that all hosts share. See --cache.")
+        read = [part.read() for part in parts]
+        catalog = make_catalog(dataset, [f for facts, _ in read for f in facts], features, skip_bad)
+    shards = Shards(folder, features, catalog, _deal(folder, catalog, parts, read), source, key)
+    with hosts.together():
+        if hosts.is_primary():
+            shards.publish()
+            (folder / PARTS).rmtree()
+    return shards
+
+
+def mend(shards: Shards, damage: dict[int, str], audio: Callable[[], Dataset]) -> None:
+    """Write damaged shards again, provided that their audio is there and has not changed."""
+
+    def payloads(number: int) -> Iterator[bytes]:
+        entries = [shards.catalog.entries[i] for i in shards.clips_of(number)]
+        clips = {clip.id: clip for clip in audio().clips}
+        own = [clips[entry.id] for entry in entries if entry.id in clips]
+        results = extract(own, shards.features, shards.catalog.classes)
+        for entry, result in itertools.zip_longest(entries, results):
+            if not result or not result[1] or result[0].fingerprint != entry.fingerprint:
+                raise DataError(f"The audio of {entry.id} is gone or has changed.")
+            yield result[1]
+
+    for number, cause in damage.items():
+        try:
+            write_shard(shards.folder / shards.shards[number].name, payloads(number))
+        except (DataError, KeyError) as error:
+            raise DamagedError(
+                f"{cause} It cannot be rebuilt here. {error} Copy or prepare the shards again."
+            ) from None
+        log.warning("%s Rebuilt it from the audio.", cause)
