@@ -19,6 +19,8 @@ class BatchNorm(nn.Module):
     """BatchNorm. In training it leaves the batch's own statistics in `batch_stats`."""
 
     channels: int
+    pool: bool = False
+    """Whether a 2x2 max pool follows, which training can fuse with the normalisation."""
 
     def setup(self) -> None:
         shape = (self.channels,)
@@ -35,27 +37,30 @@ class BatchNorm(nn.Module):
     def __call__(self, x: Image, batch: Batch | None) -> Image:
         if batch is None:
             gain, offset = self.affine()
-            return x * _per_channel(gain, x) + _per_channel(offset, x)
+            x = x * _per_channel(gain, x) + _per_channel(offset, x)
+            return kernels.max_pool(x) if self.pool else x
         x, self.mean.value, self.variance.value = kernels.batch_norm(
-            x, self.scale, self.bias, batch
+            x, self.scale, self.bias, batch, pool=self.pool
         )
         return x
 
 
 class ConvNorm(nn.Module):
-    """A convolution and BatchNorm, which inference folds into the kernel."""
+    """A convolution and BatchNorm, which inference folds into the kernel; then a pool if asked."""
 
     channels: int
     size: int = 3
+    pool: bool = False
 
     @nn.compact
     def __call__(self, x: Image, batch: Batch | None) -> Image:
         shape = (self.size, self.size, x.shape[-1], self.channels)
         kernel = self.param("kernel", _kernel_init, shape, jnp.float32)
-        norm = BatchNorm(self.channels, name="norm")
+        norm = BatchNorm(self.channels, self.pool, name="norm")
         if batch is None:
             gain, offset = norm.affine()
-            return kernels.convolve(x, kernel * gain[None, None, None]) + _per_channel(offset, x)
+            x = kernels.convolve(x, kernel * gain[None, None, None])
+            return (kernels.max_pool(x) if self.pool else x) + _per_channel(offset, x)
         return norm(kernels.convolve(x, kernel), batch)
 
 
@@ -63,22 +68,24 @@ class LinearConv(nn.Module):
     """A 3x3 convolution with a bias and nothing after it, as in Eqs. 16 and 19."""
 
     @nn.compact
-    def __call__(self, x: Image) -> Image:
-        channels = x.shape[-1]
+    def weights(self, channels: int) -> tuple[Array, Array]:
         kernel = self.param("kernel", _kernel_init, (3, 3, channels, channels), jnp.float32)
-        bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
+        return kernel, self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
+
+    def __call__(self, x: Image) -> Image:
+        kernel, bias = self.weights(x.shape[-1])
         return kernels.convolve(x, kernel) + _per_channel(bias, x)
 
 
 class ConvGroup(nn.Module):
-    """Two convolutions and a 2x2 pool."""
+    """Two convolutions and a 2x2 max pool. The last ReLU gives the same after the pool, for less."""
 
     channels: int
 
     @nn.compact
     def __call__(self, x: Image, batch: Batch | None) -> Image:
         x = nn.relu(ConvNorm(self.channels, name="first")(x, batch))
-        return kernels.max_pool(nn.relu(ConvNorm(self.channels, name="second")(x, batch)))
+        return nn.relu(ConvNorm(self.channels, pool=True, name="second")(x, batch))
 
 
 class FrequencySelfCalibration(nn.Module):
@@ -94,9 +101,8 @@ class FrequencySelfCalibration(nn.Module):
     @nn.compact
     def __call__(self, x: Image) -> Image:
         channels = x.shape[-1]
-        context = LinearConv(name="context")(kernels.mean_pool(x, self.factors))
-        x1 = x + kernels.upsample(context, self.factors, like=x)
-        summary = x1.mean((1, 2), dtype=jnp.float32)
+        context = LinearConv(name="context").weights(channels)
+        summary = kernels.mean_with_context(x, *context, self.factors)
         hidden = nn.Dense(max(channels // self.reduction, 1), use_bias=False, name="squeeze")
         gate = nn.sigmoid(
             nn.Dense(channels, use_bias=False, name="excite")(nn.relu(hidden(summary)))

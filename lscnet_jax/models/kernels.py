@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from lscnet_jax.models import cpu_convolution, cpu_pooling
+from lscnet_jax.models import cpu_context, cpu_convolution, cpu_pooling, cpu_winograd
 
 Image = Float[Array, "batch time frequency channel"]
 NORM_EPSILON = 1e-5
@@ -37,50 +37,75 @@ def _tuned_for_cpu() -> bool:
 
 
 def convolve(x: Image, kernel: Array) -> Image:
-    """A stride-1 convolution with zero padding that keeps the size."""
-    if _tuned_for_cpu():
-        kernel = kernel.astype(x.dtype)
-        if len(kernel) == 1:
-            return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:3], -1)
-        return cpu_convolution.convolve_3x3(x, kernel)
-    return jax.lax.conv_general_dilated(
-        x, kernel.astype(x.dtype), (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+    """A stride-1 convolution by a 1x1 or 3x3 kernel, with zero padding that keeps the size."""
+    kernel = kernel.astype(x.dtype)
+    if not _tuned_for_cpu():
+        return jax.lax.conv_general_dilated(
+            x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+    if len(kernel) == 1:
+        return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:3], -1)
+    method = cpu_winograd if cpu_winograd.pays(x, kernel) else cpu_convolution
+    return method.convolve_3x3(x.astype(jnp.float32), kernel.astype(jnp.float32)).astype(x.dtype)
 
 
-def batch_norm(x: Image, scale: Array, bias: Array, batch: Batch) -> tuple[Image, Array, Array]:
-    """Normalise by the real examples of all devices. Returns the result, mean and variance."""
-    wide = x.astype(jnp.float32)
+def batch_norm(
+    x: Image, scale: Array, bias: Array, batch: Batch, *, pool: bool = False
+) -> tuple[Image, Array, Array]:
+    """Normalise by the real examples of all devices, then `max_pool` if asked.
+
+    Returns the result, mean and variance.
+    """
     weights = jnp.ones(len(x)) if batch.weights is None else batch.weights
-    sums = (weights @ wide.mean((1, 2)), weights @ jnp.square(wide).mean((1, 2)), weights.sum())
-    total, squares, count = jax.lax.psum(sums, batch.axis_name) if batch.axis_name else sums
-    mean = total / count
-    variance = jnp.maximum(squares / count - jnp.square(mean), 0)
+    count = weights.sum() * (x.shape[1] * x.shape[2])
+    pool_first = pool and _tuned_for_cpu()
+    if pool_first:
+        x, (total, squares) = cpu_pooling.extremes_and_sums(x, scale < 0)
+    else:
+        total, squares = cpu_pooling.sums(x)
+    # One array, since the devices wait for each other once for each.
+    sums = jnp.concatenate([weights @ total, weights @ squares, count[None]])
+    sums = jax.lax.psum(sums, batch.axis_name) if batch.axis_name else sums
+    mean, mean_square = jnp.split(sums[:-1] / sums[-1], 2)
+    variance = jnp.maximum(mean_square - jnp.square(mean), 0)
     gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
-    return (
-        (wide * gain[None, None, None] + (bias - mean * gain)[None, None, None]).astype(x.dtype),
-        mean,
-        variance,
-    )
+    y = (x * gain[None, None, None] + (bias - mean * gain)[None, None, None]).astype(x.dtype)
+    return max_pool(y) if pool and not pool_first else y, mean, variance
 
 
 def max_pool(x: Image) -> Image:
     """2x2 maximum. An odd size rounds up, so that no frame is dropped."""
-    padding = ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0))
     if _tuned_for_cpu():
-        return cpu_pooling.max_pool_even(jnp.pad(x, padding, constant_values=-jnp.inf))
+        return cpu_pooling.max_pool(x)
+    padding = ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0))
     return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), padding)
 
 
 def mean_pool(x: Image, factors: tuple[int, int]) -> Image:
     """Means over blocks of (time, frequency) cells; the last value fills a partial block."""
+    if factors == (1, 1):
+        return x
     batch, time, frequency, channels = x.shape
     x = jnp.pad(x, ((0, 0), (0, -time % factors[0]), (0, -frequency % factors[1]), (0, 0)), "edge")
+    if _tuned_for_cpu():
+        total = cpu_pooling.sum_blocks(x.astype(jnp.float32), factors)
+        return (total / (factors[0] * factors[1])).astype(x.dtype)
     blocks = (x.shape[1] // factors[0], factors[0], x.shape[2] // factors[1], factors[1])
     return x.reshape(batch, *blocks, channels).mean((2, 4))
 
 
 def upsample(x: Image, factors: tuple[int, int], like: Image) -> Image:
     """Nearest-neighbour upsampling, cut to the exact size of `like`."""
-    x = jnp.repeat(jnp.repeat(x, factors[0], axis=1), factors[1], axis=2)
+    if _tuned_for_cpu():
+        x = cpu_pooling.repeat_cells(x, factors)
+    else:
+        x = jnp.repeat(jnp.repeat(x, factors[0], axis=1), factors[1], axis=2)
     return x[:, : like.shape[1], : like.shape[2]]
+
+
+def mean_with_context(x: Image, kernel: Array, bias: Array, factors: tuple[int, int]) -> Array:
+    """The mean over time and frequency of Eq. 16, x + up(conv(pool(x))), in float32."""
+    if _tuned_for_cpu():
+        return cpu_context.mean_with_context(x, kernel, factors) + bias[None]
+    context = convolve(mean_pool(x, factors), kernel) + bias.astype(x.dtype)[None, None, None]
+    return (x + upsample(context, factors, like=x)).mean((1, 2), dtype=jnp.float32)

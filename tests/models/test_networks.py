@@ -1,0 +1,106 @@
+"""The networks against the paper, the plain path and the PyTorch twin."""
+
+import jax
+import numpy as np
+import pytest
+from flax import traverse_util
+
+from lscnet_jax.config import ModelConfig
+from lscnet_jax.models import kernels
+from lscnet_jax.models.blocks import FrequencySelfCalibration
+from lscnet_jax.models.kernels import Batch
+from lscnet_jax.models.networks import Network
+from lscnet_jax.variables import count_parameters, initial_values, pack, shapes_of
+
+
+def random_variables(network, channels):
+    """Initial values, disturbed so that no gain is 1 and no offset 0."""
+    rng = np.random.default_rng(0)
+    variables = initial_values(shapes_of(network, channels), rng)
+    return jax.tree.map(
+        lambda x: x + rng.uniform(-0.2, 0.2, x.shape).astype(x.dtype) * (x.ndim == 1), variables
+    )
+
+
+def features(*shape):
+    return np.random.default_rng(1).standard_normal(shape, np.float32)
+
+
+def numpy_convolution(x, kernel, bias):
+    padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(1, 2))
+    return np.einsum("btfcij,ijco->btfo", windows, kernel) + bias
+
+
+def test_calibration_block_is_equations_16_to_19():
+    block, x = FrequencySelfCalibration((1, 2), 2), features(2, 5, 6, 8) + 0.5
+    rng = np.random.default_rng(2)
+    shapes = jax.eval_shape(block.init, jax.random.key(0), x)["params"]
+    p = jax.tree.map(lambda like: rng.normal(0, 0.3, like.shape).astype(np.float32), shapes)
+
+    pooled = (x[:, :, 0::2] + x[:, :, 1::2]) / 2
+    x1 = x + numpy_convolution(pooled, **p["context"]).repeat(2, axis=2)
+    hidden = np.maximum(x1.mean((1, 2)) @ p["squeeze"]["kernel"], 0)
+    gate = 1 / (1 + np.exp(-hidden @ p["excite"]["kernel"]))
+    expected = numpy_convolution(x, **p["main"]) * gate[:, None, None]
+
+    assert hidden.any()
+    np.testing.assert_allclose(jax.jit(block.apply)({"params": p}, x), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ["lscnet", "scnet"])
+@pytest.mark.parametrize("depth", [13, 19, 25])
+def test_depth_counts_convolutions(architecture, depth):
+    network = Network(ModelConfig(architecture=architecture, depth=depth, width=1.0), 10)
+    leaves = traverse_util.flatten_dict(shapes_of(network, 1)["params"]).values()
+    assert sum(leaf.ndim == 4 for leaf in leaves) == depth
+
+
+@pytest.mark.parametrize(("depth", "count"), [(13, 540_516), (19, 883_026), (25, 1_353_120)])
+def test_parameters_match_table_2(depth, count):
+    network = Network(ModelConfig(depth=depth, width=1.0), 10)
+    assert count_parameters(network, 1) == pytest.approx(count, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "depth", "time", "bands"),
+    [("lscnet", 13, 1, 1), ("lscnet", 31, 5, 67), ("scnet", 13, 21, 3)],
+)
+def test_any_size_gives_the_plain_logits(architecture, depth, time, bands):
+    network = Network(ModelConfig(architecture=architecture, depth=depth, width=0.1), 3)
+    variables, x = random_variables(network, 2), features(2, time, bands, 2)
+    apply = jax.jit(network.apply)
+    with kernels.plain():
+        expected = apply(variables, x).logits
+    assert expected.shape == (2, 3)
+    np.testing.assert_allclose(apply(variables, x).logits, expected, atol=1e-4, equal_nan=False)
+
+
+def test_training_gives_the_plain_gradient_and_statistics():
+    network = Network(ModelConfig(depth=13, width=0.17), 3)
+    variables, x = random_variables(network, 1), features(3, 9, 14, 1)
+    batch = Batch(np.array([1, 1, 0], np.float32))
+
+    def loss(params):
+        output, changed = network.apply(
+            variables | {"params": params}, x, batch, mutable=["batch_stats"]
+        )
+        return jax.nn.log_softmax(output.logits)[:2, 0].sum(), changed
+
+    run = jax.jit(jax.grad(loss, has_aux=True))
+    with kernels.plain():
+        expected = run(variables["params"])
+    for a, b in zip(map(pack, run(variables["params"])), map(pack, expected), strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-4 * abs(b).max(), equal_nan=False)
+
+
+def test_twin_gives_the_same_logits():
+    torch = pytest.importorskip("torch")
+    from benchmarks.twin import Twin, load_flax
+
+    config = ModelConfig(width=0.25)
+    network, twin = Network(config, 5), Twin(config, 5, 2).eval()
+    variables, x = random_variables(network, 2), features(2, 19, 27, 2)
+    load_flax(twin, variables)
+    expected = twin(torch.from_numpy(x).permute(0, 3, 1, 2)).detach().numpy()
+    np.testing.assert_allclose(jax.jit(network.apply)(variables, x).logits, expected, atol=1e-4)
