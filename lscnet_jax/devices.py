@@ -8,6 +8,14 @@ import platform
 from lscnet_jax.parallel import cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_XLA_FLAGS = {
+    "xla_cpu_prefer_vector_width": "512",
+    # LLVM would unroll a loop over 16 channels first, and then have nothing left to vectorise.
+    "xla_backend_extra_options": "xla_cpu_disable_loop_unrolling",
+    # By default the process aborts when one device waits 40 s for another, as on a busy machine.
+    "xla_cpu_collective_call_terminate_timeout_seconds": "86400",
+}
+_FIRST_UNCHECKED_JAX = (0, 13)  # XLA aborts on a flag that it does not know.
 
 
 def _keep_freed_memory() -> None:
@@ -22,17 +30,25 @@ def _keep_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)  # Other arenas cannot hold a block of over 64 MiB.
 
 
+def _add_xla_flags() -> None:
+    chosen = os.environ.get("XLA_FLAGS", "").strip()
+    if chosen and not chosen.startswith("-"):  # The name of a file of flags.
+        return
+    ours = [f"--{name}={value}" for name, value in _XLA_FLAGS.items() if name not in chosen]
+    os.environ["XLA_FLAGS"] = " ".join([chosen, *ours]).strip()
+
+
 @functools.cache
 def configure() -> None:
-    """Give each core a CPU device, unless the user chose a count or JAX has already started."""
+    """Give each core a CPU device, and tune XLA and the allocator. The user's settings stand."""
     import jax
     from jax._src import xla_bridge
 
     _keep_freed_memory()
+    if xla_bridge.backends_are_initialized():
+        return
+    if jax.__version_info__ < _FIRST_UNCHECKED_JAX:
+        _add_xla_flags()
     chosen = "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if (
-        not xla_bridge.backends_are_initialized()
-        and not chosen
-        and jax.config.jax_num_cpu_devices < 0
-    ):
+    if not chosen and jax.config.values["jax_num_cpu_devices"] < 0:
         jax.config.update("jax_num_cpu_devices", min(cores(), 8))

@@ -1,4 +1,4 @@
-"""A direct 3x3 convolution for layers with few channels, in the forms that XLA runs quickly.
+"""Direct convolutions, for small or narrow layers, in the forms that XLA runs quickly.
 
 Inside a loop, the gradient convolutions that autodiff writes run some 40 times slower than these.
 """
@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from lscnet_jax.models.cpu_fusion import stored
+from lscnet_jax.models.cpu_fusion import stored, transposed_product
 
 _MIN_OUTPUTS = 32
 
 
+@jax.jit
 def _forward(x: Array, kernel: Array) -> Array:
     """XLA's quick kernel needs many outputs, so neighbouring bands are computed as channels."""
     batch, time, frequency, _ = x.shape
@@ -28,6 +29,7 @@ def _forward(x: Array, kernel: Array) -> Array:
     return y.reshape(batch, time, -1, outputs)[:, :, :frequency]
 
 
+@jax.jit
 def _kernel_gradient(x: Array, dy: Array) -> Array:
     _, time, frequency, inputs = x.shape
 
@@ -53,3 +55,20 @@ def convolve_3x3(x: Array, kernel: Array) -> Array:
 
 
 convolve_3x3.defvjp(lambda x, kernel: (_forward(x, kernel), (x, kernel)), _backward)
+
+
+def _rows(x: Array) -> Array:
+    return x.reshape(-1, x.shape[-1])
+
+
+@jax.custom_vjp
+def convolve_1x1(x: Array, kernel: Array) -> Array:
+    return (_rows(x) @ kernel[0, 0]).reshape(*x.shape[:3], -1)
+
+
+def _backward_1x1(inputs: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    x, kernel = inputs
+    return convolve_1x1(dy, kernel.mT), transposed_product(_rows(x), _rows(dy))[None, None]
+
+
+convolve_1x1.defvjp(lambda x, kernel: (convolve_1x1(x, kernel), (x, kernel)), _backward_1x1)

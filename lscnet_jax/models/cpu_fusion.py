@@ -1,4 +1,4 @@
-"""Control over which loops XLA's CPU back end fuses."""
+"""Control over what XLA's CPU back end fuses."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -22,3 +22,8 @@ def stored(stage: Callable[..., Result], *inputs: jax.Array) -> Result:
         return jax.tree.map(lambda like: lax.full(like.shape, 0, like.dtype), shapes)
 
     return lax.cond(lax.optimization_barrier(True), stage, never, *inputs)
+
+
+def transposed_product(a: jax.Array, b: jax.Array) -> jax.Array:
+    """a' b. With the transpose fused in, XLA may pick a routine that threads badly."""
+    return stored(lambda a: a.mT, a) @ b

@@ -12,11 +12,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from lscnet_jax.models.cpu_fusion import stored
+from lscnet_jax.models.cpu_fusion import stored, transposed_product
 
 TILE, WINDOW = 4, 6
 _CHUNK_BYTES = 5 * 2**19
-_MIN_CHANNELS, _MIN_PRODUCTS = 8, 2**21
+_MIN_CHANNELS, _MIN_PRODUCTS = 8, 2**20
 
 
 def _matrices() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -112,8 +112,7 @@ def _gradients(transformed: Array, weights: Array, dy: Array) -> tuple[Array, Ar
     dx = jnp.einsum("pno,pio->pni", d, weights).reshape(WINDOW, WINDOW, *_tiles(dy), -1)
     dx = stored(lambda dx: _overlap_add(_unstack(dx, 1), 2), dx)  # j batch t 4 f
     dx = stored(lambda dx: _overlap_add(_unstack(dx, 0), 3), dx)  # batch t 4 f 4
-    # Given the transpose to do itself, XLA may pick a matrix product that threads badly.
-    return _join_tiles(dx, dy), stored(jnp.matrix_transpose, transformed) @ d
+    return _join_tiles(dx, dy), transposed_product(transformed, d)
 
 
 def _chunk_size(x: Array, kernel: Array) -> int:

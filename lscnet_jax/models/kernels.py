@@ -44,7 +44,7 @@ def convolve(x: Image, kernel: Array) -> Image:
             x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
         )
     if len(kernel) == 1:
-        return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:3], -1)
+        return cpu_convolution.convolve_1x1(x, kernel)
     method = cpu_winograd if cpu_winograd.pays(x, kernel) else cpu_convolution
     return method.convolve_3x3(x.astype(jnp.float32), kernel.astype(jnp.float32)).astype(x.dtype)
 
