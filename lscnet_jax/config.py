@@ -194,7 +194,7 @@ class RuntimeConfig(_Section):
     """How the work is carried out. These are no part of a run's identity."""
 
     section = "runtime"
-    memory_budget_mb: int = _between(2048, 1, 2**24)
+    memory_budget_mb: int = _between(2048, 0, 2**24)
     checkpoint_seconds: float = _between(60.0, 0, 86400)
     side_by_side: int = _between(0, 0, 64)
 

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import sys
+import traceback
 from typing import NoReturn
 
 from lscnet_jax.cli.arguments import parse
@@ -18,11 +19,13 @@ def _stop(number: int, _frame: object) -> None:
 def run(argv: list[str], program: list[str] | None = None) -> int:
     """Run a command and return its exit status. `program` is how to call it again."""
     arguments = parse(argv)
+    from lscnet_jax import hosts
     from lscnet_jax.cli import commands
 
     log, handler = logging.getLogger("lscnet_jax"), logging.StreamHandler()
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.WARNING if arguments.quiet else logging.INFO)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs what it then raises.
     try:
         return getattr(commands, arguments.command)(arguments)
     except KeyboardInterrupt as stop:
@@ -36,6 +39,13 @@ def run(argv: list[str], program: list[str] | None = None) -> int:
     except (LscnetError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except Exception:
+        if hosts.count() == 1:
+            raise
+        # A plain exit would wait minutes for hosts that are gone, or that are waiting for us.
+        traceback.print_exc(limit=-1)
+        print("error: a host failed. Run the same command on all hosts to resume.", file=sys.stderr)
+        os._exit(1)
 
 
 def main(command: str | None = None) -> NoReturn:

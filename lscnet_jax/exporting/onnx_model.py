@@ -49,10 +49,12 @@ def to_onnx(model: TrainedModel) -> bytes:
             f"JAX {jax.__version__} uses {error}, which has no ONNX form here."
         ) from None
     graph.nodes.append(helper.make_node("Identity", [result], [OUTPUT]))
-    used = {name for node in graph.nodes for name in node.input}
+    used = {OUTPUT}
+    for node in reversed(graph.nodes):
+        used.update(node.input if node.output[0] in used else ())
     proto = helper.make_model(
         helper.make_graph(
-            graph.nodes,
+            [node for node in graph.nodes if node.output[0] in used],
             "lscnet",
             [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [LENGTH])],
             [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [len(model.classes)])],

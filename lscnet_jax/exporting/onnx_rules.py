@@ -9,14 +9,12 @@ from lscnet_jax.exporting.onnx_graph import Graph
 
 Rule = Callable[..., str]
 """(graph, equation, *inputs) -> output"""
-_LIKE_NAMED = "abs add and div exp log max min mul neg not or pow sign sqrt sub"
+_LIKE_NAMED = "abs add and div exp log max min mul pow sqrt sub"
 _RENAMED = {
     "logistic": "Sigmoid",
     "eq": "Equal",
     "lt": "Less",
-    "le": "LessOrEqual",
     "gt": "Greater",
-    "ge": "GreaterOrEqual",
     "stop_gradient": "Identity",
     # The medians compare floats by their bits, which gives what comparing the floats does.
     "bitcast_convert_type": "Identity",
@@ -36,8 +34,8 @@ def _reshape(graph: Graph, equation: Any, x: str) -> str:
 
 
 def _expand(graph: Graph, x: str, own_sizes: dict[int, Any], shape: tuple[Any, ...]) -> str:
-    x = graph.node("Reshape", x, graph.sizes(own_sizes.get(axis, 1) for axis in range(len(shape))))
-    return graph.node("Expand", x, graph.sizes(shape))
+    raised = graph.sizes(own_sizes.get(axis, 1) for axis in range(len(shape)))
+    return graph.node("Expand", graph.node("Reshape", x, raised), graph.sizes(shape))
 
 
 def _broadcast_in_dim(graph: Graph, equation: Any, x: str) -> str:
@@ -74,14 +72,25 @@ def _pad(graph: Graph, equation: Any, x: str, value: str) -> str:
     return graph.node("Pad", x, graph.sizes(low + high), value)
 
 
+def _concatenate(graph: Graph, equation: Any, *inputs: str) -> str:
+    """Without the empty arrays that padding by nothing makes, which ONNX Runtime mishandles."""
+    axis, pairs = equation.params["dimension"], zip(inputs, equation.invars, strict=True)
+    return graph.node("Concat", *(x for x, own in pairs if own.aval.shape[axis] != 0), axis=axis)
+
+
 def _stack(graph: Graph, equation: Any, *inputs: str) -> str:
     axis = equation.params["axis"]
     raised = (graph.node("Unsqueeze", x, graph.sizes([axis])) for x in inputs)
     return graph.node("Concat", *raised, axis=axis)
 
 
-def _take(graph: Graph, equation: Any, x: str, index: str) -> str:
+def _gather(graph: Graph, equation: Any, x: str, index: str) -> str:
     numbers = equation.params["dimension_numbers"]
+    if equation.invars[1].aval.ndim == 1:  # A slice of an array with a symbolic size.
+        axes, starts = numbers.start_index_map, graph.cast(index, np.int64)
+        sizes = graph.sizes(equation.params["slice_sizes"][axis] for axis in axes)
+        x = graph.node("Slice", x, starts, graph.node("Add", starts, sizes), graph.sizes(axes))
+        return _reshape(graph, equation, x)
     if (numbers.start_index_map, numbers.collapsed_slice_dims) != ((0,), (0,)):
         raise NotImplementedError("a gather of anything but rows")
     return graph.node("Gather", x, graph.node("Squeeze", index, graph.sizes([-1])))
@@ -130,13 +139,13 @@ def _reduce(operator: str) -> Rule:
 
 RULES: dict[str, Rule] = {name: _simple(operator) for name, operator in _RENAMED.items()} | {
     "broadcast_in_dim": _broadcast_in_dim,
-    "concatenate": lambda g, e, *inputs: g.node("Concat", *inputs, axis=e.params["dimension"]),
+    "concatenate": _concatenate,
     "conv_general_dilated": _convolve,
     "convert_element_type": lambda g, e, x: g.cast(x, _dtype(e)),
     "dim_as_value": lambda g, e: g.cast(_dimension(g, e.params["dim"]), _dtype(e)),
     "dot_general": _dot_general,
     "fft": _rfft,
-    "gather": _take,
+    "gather": _gather,
     "imag": lambda g, _, x: g.node("Gather", x, g.constant(1), axis=-1),
     "integer_pow": lambda g, e, x: g.node("Pow", x, g.constant(e.params["y"], _dtype(e))),
     "iota": _iota,
@@ -153,7 +162,5 @@ RULES: dict[str, Rule] = {name: _simple(operator) for name, operator in _RENAMED
     "select_n": lambda g, _, which, no, yes: g.node("Where", which, yes, no),
     "slice": _slice,
     "square": lambda g, _, x: g.node("Mul", x, x),
-    "squeeze": _reshape,
     "stack": _stack,
-    "tile": lambda g, e, x: g.node("Tile", x, g.sizes(e.params["reps"])),
 }

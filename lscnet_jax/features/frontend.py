@@ -32,7 +32,8 @@ def _spectra(hops: Array, config: FeatureConfig) -> tuple[Spectra, Array]:
     """The spectrograms that the inputs derive from, and each frame's level."""
     power = spectrogram.power_spectrogram(hops, config)
     # By Parseval's theorem under a Hann window. The first two bins hold any DC offset.
-    mean_square = power[:, 2:].sum(axis=1) * (16 / 3 / config.window_samples**2)
+    mean_square = jax.lax.slice_in_dim(power, 2, None, axis=1).sum(axis=1)
+    mean_square *= 16 / 3 / config.window_samples**2
     stft = power if config.spectrum == "power" else jnp.sqrt(power)
     spectra = {
         kind: _project(stft, spectrogram.mel_filters(config)) if kind == "mel" else stft

@@ -1,5 +1,6 @@
 """The short-time Fourier transform (Eq. 1) and the Mel filter bank (Eq. 8)."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -57,7 +58,8 @@ def power_spectrogram(
     """|STFT|^2 under a periodic Hann window, of a signal laid out with a hop in each row."""
     span, size = hops_per_window(config), config.window_samples
     count = hops.shape[0] - span + 1
-    frames = jnp.concatenate([hops[i : i + count] for i in range(span)], axis=1)[:, :size]
+    rows = [jax.lax.slice_in_dim(hops, i, i + count) for i in range(span)]
+    frames = jax.lax.slice_in_dim(jnp.concatenate(rows, axis=1), 0, size, axis=1)
     window = (0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)).astype(np.float32)
     spectrum = jnp.fft.rfft(frames * window[None])
     return jnp.square(spectrum.real) + jnp.square(spectrum.imag)

@@ -20,6 +20,8 @@ from lscnet_jax.training.augment import margin_frames
 from lscnet_jax.training.sampler import Sampler
 from lscnet_jax.training.step import Inputs
 
+_LEAST_TAPE_FRAMES = 4096
+
 
 def _stack(trees: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
@@ -50,7 +52,10 @@ class Feed:
     @functools.cached_property
     def _resident(self) -> tuple[jax.Array, np.ndarray]:
         offsets = np.cumsum(self._frames, dtype=np.int32) - self._frames
-        tape = np.empty((self._frames.sum(), *self._shards.features.frame_shape), np.float32)
+        # Rounded up, so that a data set which grows a little keeps its compiled program.
+        unit = max(2 ** (int(self._frames.sum()).bit_length() - 4), _LEAST_TAPE_FRAMES)
+        size = math.ceil(self._frames.sum() / unit) * unit
+        tape = np.zeros((size, *self._shards.features.frame_shape), np.float32)
         for offset, frames in zip(offsets, self._shards.read(range(len(offsets))), strict=True):
             tape[offset : offset + len(frames.features)] = frames.features
         return jax_utils.replicate(tape), offsets

@@ -152,6 +152,8 @@ def prepare(
             raise StoreError(
                 f"{folder} holds shards of {shards.source['data']}. Choose another --out."
             )
+        if shards and shards.features != features:
+            raise StoreError(f"{folder} holds shards with other features. Choose another --out.")
         with hosts.together():
             if hosts.is_primary():
                 _clear(folder, key)

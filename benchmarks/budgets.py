@@ -1,0 +1,52 @@
+"""Times and memory that have a budget and no peer. Each stage yields its cases."""
+
+import json
+import shutil
+import sys
+from typing import Any
+
+from benchmarks.audio import class_folders, long_recording
+from benchmarks.measure import Setup, Timing, lscnet, whole_process
+from benchmarks.stages import Cases
+
+
+def _case(name: str, timing: Timing, **facts: Any) -> dict[str, Any]:
+    print(f"{name}: {timing.seconds:.3g} s, {timing.peak_mb:.0f} MB {facts or ''}", file=sys.stderr)
+    return {"case": name, "seconds": timing.seconds, "peak_mb": timing.peak_mb, **facts}
+
+
+def startup(setup: Setup) -> Cases:
+    data = class_folders(setup.folder, clips := setup.count(8732), 4)
+    commands = {
+        "--help": lambda: whole_process("-m", "lscnet_jax", "--help"),
+        "predict, one file, bundled model": lambda: lscnet("predict", next(data.glob("*/*.wav"))),
+        f"prepare, {clips} clips, cached": lambda: lscnet("prepare", "--data", data),
+    }
+    for name, run in commands.items():
+        yield _case(name, min(run() for _ in range(setup.repeats + 1)))
+
+
+def timeline(setup: Setup) -> Cases:
+    for minutes in (1, setup.count(60), setup.count(600)):
+        path = long_recording(setup.folder, minutes)
+        timing = lscnet("predict", path, "--timeline", "--out", setup.folder / "timelines")
+        yield _case(
+            f"{minutes} minutes, bundled model",
+            timing,
+            times_real_time=60 * minutes / timing.seconds,
+        )
+
+
+def scale(setup: Setup) -> Cases:
+    """UrbanSound8K's clip count and ten times that: `prepare`, and one epoch, streamed and not."""
+    for clips in (setup.count(8732), setup.count(87320)):
+        data, shards = class_folders(setup.folder, clips, 1.2, 22050), setup.folder / "scale-shards"
+        shutil.rmtree(shards, ignore_errors=True)
+        yield _case(f"prepare, {clips} clips", lscnet("prepare", "--data", data, "--out", shards))
+        for way, budget_mb in (("streamed", 64), ("resident", 2**20)):
+            shutil.rmtree(workdir := setup.folder / "scale-run", ignore_errors=True)
+            flags = ["--config.train.epochs=1", f"--config.runtime.memory_budget_mb={budget_mb}"]
+            timing = lscnet("train", "--data", shards, "--workdir", workdir, "--folds", 1, *flags)
+            facts = json.loads((workdir / "folds/fold1/outcome.json").read_text())["facts"]
+            rate = facts["steps"] / facts["seconds"]
+            yield _case(f"one epoch, {clips} clips, {way}", timing, steps_per_second=rate)

@@ -1,0 +1,124 @@
+"""Timing contenders, each in a process of its own, in turns."""
+
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lscnet_jax.parallel import cores
+
+ROOT = Path(__file__).parent.parent
+OURS = "lscnet-jax"
+
+
+class Setup(NamedTuple):
+    folder: Path
+    """Scratch space, where made audio is kept from stage to stage."""
+    scale: float
+    repeats: int
+
+    def count(self, full: int) -> int:
+        return max(round(full * self.scale), 1)
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_mb: float
+    """The largest resident size of any one process."""
+    output: str
+
+
+Contender = Callable[[], Timing]
+
+
+def whole_process(*arguments: Any) -> Timing:
+    """Time a Python command from start to exit."""
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)], cwd=ROOT, stdout=subprocess.PIPE, text=True
+    ) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise RuntimeError(f"{child.args} exited with {child.returncode}")
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return Timing(time.perf_counter() - start, usage.ru_maxrss / unit, output)
+
+
+def lscnet(*arguments: Any) -> Timing:
+    return whole_process("-m", "lscnet_jax", *arguments, "--quiet")
+
+
+def call(function: str, *arguments: Any) -> Timing:
+    """Call `module.function` in a new process. If it returns seconds, those are its time."""
+    module, name = function.rsplit(".", 1)
+    code = f"from benchmarks.{module} import {name}; print({name}(*{json.loads(json.dumps(arguments, default=str))!r}))"
+    timing = whole_process("-c", code)
+    last = timing.output.splitlines()[-1]
+    return timing if last == "None" else timing._replace(seconds=float(last))
+
+
+def fastest(work: Callable[[], Any], repeats: int = 3) -> float:
+    """The least time of some calls, after one that warms up."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times[1:])
+
+
+def race(
+    case: str,
+    contenders: Mapping[str, Contender],
+    repeats: int,
+    aside: Sequence[str] = (),
+    **facts: Any,
+) -> dict[str, Any]:
+    """Ours against the fastest peer that is not `aside`, each at its best of `repeats` turns."""
+    turns = [{name: run() for name, run in contenders.items()} for _ in range(repeats)]
+    best = {name: min(turn[name] for turn in turns) for name in contenders}
+    ours = best.pop(OURS)
+    peer = min(best.keys() - set(aside), key=best.__getitem__)
+    ratios = {name: timing.seconds / ours.seconds for name, timing in best.items()}
+    summary = ", ".join(f"{ratio:.2f}x {name}" for name, ratio in ratios.items())
+    print(f"{case}: {ours.seconds:.3g} s, {ours.peak_mb:.0f} MB; {summary}", file=sys.stderr)
+    return {
+        "case": case,
+        "ratio": ratios[peer],
+        "seconds": ours.seconds,
+        "peer": peer,
+        "peer_seconds": best[peer].seconds,
+        "peak_mb": ours.peak_mb,
+        "peer_peak_mb": best[peer].peak_mb,
+        "ratios": ratios,
+        **facts,
+    }
+
+
+def hardware() -> dict[str, Any]:
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    installed = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
+    return {
+        "processor": name[1] if name else platform.processor(),
+        "cores": cores(),
+        "python": platform.python_version(),
+        **{name: installed.get(name) for name in ("jax", "torch", "librosa", "scipy")},
+        **json.loads(whole_process("-c", _PROBE).output),
+    }
+
+
+_PROBE = """
+import jax, json
+from lscnet_jax.workflows.estimate import matmul_flops
+print(json.dumps({"device": jax.devices()[0].device_kind, "matmul_gflops": matmul_flops() / 1e9}))
+"""

@@ -1,0 +1,43 @@
+import jax
+import numpy as np
+import pytest
+from flax import jax_utils
+
+from lscnet_jax import prepare
+from lscnet_jax.training.loop import Trainer
+from lscnet_jax.training.step import compile_steps
+from lscnet_jax.workflows.train import new_run
+from tests.support import TINY
+
+
+def first_step(shards, monkeypatch, devices, **settings):
+    """The gradient, batch statistics and loss of one step, through the real feed."""
+    chosen = jax.devices()[:devices]
+    with monkeypatch.context() as patch:
+        for name in ("device_count", "local_device_count"):
+            patch.setattr(jax, name, lambda: devices)
+        patch.setattr(
+            jax_utils,
+            "replicate",
+            lambda tree: jax.tree.map(lambda x: np.stack([x] * len(chosen)), tree),
+        )
+        run = new_run("unused", TINY.override({"train": settings}), shards)
+        trainer = Trainer(run, shards)
+        fold = trainer.fold(run.split("1"))
+        tape, inputs = trainer.feed.load([fold.sampler], [range(1)])
+        state = jax_utils.replicate(jax.tree.map(lambda x: np.asarray(x)[None], fold.state))
+    state, scores = compile_steps(trainer.program)(state, tape, inputs)
+    return [np.asarray(x)[-1, 0] for x in (state.first_moment, state.statistics, scores)]
+
+
+def test_a_step_agrees_on_any_number_of_devices(sounds, monkeypatch):
+    shards = prepare(sounds, TINY)
+    alone = first_step(shards, monkeypatch, 1, batch_size=10)
+    assert np.abs(alone[0]).max() > 1e-3
+    for devices in (2, 4):  # Four do not divide the batch, so the last device has two fillers.
+        if devices > jax.device_count():
+            pytest.skip("needs more devices")
+        for ours, theirs in zip(
+            first_step(shards, monkeypatch, devices, batch_size=10), alone, strict=True
+        ):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=2e-6)

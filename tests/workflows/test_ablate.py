@@ -1,0 +1,96 @@
+import json
+
+import numpy as np
+import pytest
+
+from lscnet_jax import Config, ablate, prepare
+from lscnet_jax.errors import ConfigError, StoreError
+from lscnet_jax.study import STUDIES, load_study
+from lscnet_jax.workflows.noise import at_ratio
+from tests.support import TINY, read_csv, snapshot, sound, write
+
+VARIANTS = {
+    "normal": {},
+    "frozen <b>": {"train.learning_rate": 1e-8},
+    "again": {"train": {"epochs": 5}},
+}
+
+
+def test_a_study_compares_variants_and_takes_new_seeds_without_redoing_old_ones(sounds, tmp_path):
+    (tmp_path / "mine.py").write_text(f"def get_config():\n    return {{'variants': {VARIANTS}}}")
+    options = {"data": sounds, "config": TINY, "workdir": "w", "folds": [1, 2]}
+    plan = ablate("mine.py", dry_run=True, **options)["runs"]
+    assert [run["folds_left"] for run in plan] == [["1", "2"]] * 3 and plan[0]["seconds"] > 0
+    assert not (tmp_path / "w").exists()
+
+    ablate("mine.py", **options)
+    done = snapshot("w/runs")
+    normal, frozen, again = ablate("mine.py", seeds=2, **options)["variants"]
+    assert done.items() < snapshot("w/runs").items() and len(list(tmp_path.glob("w/runs/*"))) == 4
+    assert normal["accuracy"] > 0.9 and len(normal["seed_accuracies"]) == 2
+    assert frozen["verdict"] == "worse"
+    assert frozen["difference"] == pytest.approx(frozen["accuracy"] - normal["accuracy"])
+    assert (again["verdict"], again["interval"]) == ("within noise", [0, 0])
+
+    stored = json.loads((tmp_path / "w/study.json").read_text())["variants"]
+    assert (
+        [each["name"] for each in stored]
+        == [row["name"] for row in read_csv("w/study.csv")]
+        == list(VARIANTS)
+    )
+    for kind in ("html", "md", "tex"):
+        text = (tmp_path / f"w/study.{kind}").read_text()
+        assert "within noise" in text and "frozen" in text and " <b>" not in text
+    with pytest.raises(StoreError, match="another study"):
+        ablate({"variants": VARIANTS}, **options)
+
+
+def test_noise_lowers_accuracy_and_the_forest_is_run(sounds, tmp_path):
+    study = {"variants": {"mel": {}}, "noise_snr_db": [60, -30], "compare": True}
+    hum = write("hum.wav", sound("tone", 99, seconds=2))
+    for recordings, kind in ((None, "babble"), (hum, "recorded")):
+        results = ablate(study, sounds, TINY, workdir="w", folds=[1], noise_from=recordings)
+        scores = {(row["noise"], row["snr_db"]): row["accuracy"] for row in results["noise"]}
+        for each in ("white", "pink", kind):
+            assert scores[each, 60] == results["variants"][0]["accuracy"] > 0.5 > scores[each, -30]
+    assert results["forest"]["accuracy"] > 0.85
+    assert "| published |" in (tmp_path / "w/study.md").read_text()
+
+
+def test_noise_is_added_at_the_stated_ratio():
+    signal, noise = sound("tone"), sound("hiss")
+    added = at_ratio(signal, noise, 10) - signal
+    assert 10 * np.log10(signal.var() / added.var()) == pytest.approx(10, abs=0.01)
+
+
+def test_screening_uses_the_inner_folds(sounds):
+    study = {"grid": {"train.epochs": [1]}, "shared": {"train.validation": True}}
+    results = ablate(study, sounds, TINY, folds=[1])
+    assert results["scored_on"] == "inner validation folds" and "fold 2 only" in results["scope"]
+
+
+@pytest.mark.parametrize(("name", "count"), list(zip(STUDIES, (6, 7, 5, 4), strict=True)))
+def test_the_built_in_studies_have_distinct_variants(name, count):
+    assert len(set(load_study(name, Config()).variants.values())) == count
+
+
+@pytest.mark.parametrize(
+    ("study", "cause"),
+    [
+        ({"variants": {"a": {}, "b": {"model.dept": 13}}}, "variant b: .*model.depth"),
+        ({"grid": {"model.depth": [13, 14]}}, "6n"),
+        ({"grid": {"train.seed": list(range(999))}}, "limit"),
+        ({"variant": {}}, "Did you mean variants"),
+        ({"variants": {"a": {}}, "baseline": "b"}, "baseline"),
+        ("featurs", "Did you mean features"),
+    ],
+)
+def test_a_study_is_validated_before_any_work(study, cause):
+    with pytest.raises(ConfigError, match=cause):
+        ablate(study, "no-such-data")
+
+
+@pytest.mark.parametrize("study", ["features", "noise"])
+def test_a_study_that_needs_the_audio_says_so(sounds, study):
+    with pytest.raises(ConfigError, match="needs the audio"):
+        ablate(study, prepare(sounds, TINY).folder, TINY)
