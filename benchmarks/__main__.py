@@ -51,8 +51,8 @@ def main() -> None:
             f"{case['seconds']:.3g}",
             f"{case['peak_mb']:.0f}",
             case.get("peer", ""),
+            f"{case['ratio']:.2f}" if "ratio" in case else "",
         ]
-        + [f"{case['ratio']:.2f}" if "ratio" in case else ""]
         for name, stage in results.items()
         for case in stage["cases"]
     ]

@@ -50,9 +50,7 @@ def main(kills: int, flags: list[str]) -> int:
                     _train(folder, name, flags, seconds := rng.uniform(0.3, whole / 3))
                     break
                 made += 1
-                print(
-                    f"kill {made} after {seconds:.2f} s {_progress(folder / name) or 'before training'}"
-                )
+                print(f"kill {made} after {seconds:.2f} s", _progress(folder / name) or "in set-up")
             _train(folder, name, flags)
             for path in [
                 Path("predictions.csv"),

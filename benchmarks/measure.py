@@ -60,8 +60,8 @@ def lscnet(*arguments: Any) -> Timing:
 def call(function: str, *arguments: Any) -> Timing:
     """Call `module.function` in a new process. If it returns seconds, those are its time."""
     module, name = function.rsplit(".", 1)
-    code = f"from benchmarks.{module} import {name}; print({name}(*{json.loads(json.dumps(arguments, default=str))!r}))"
-    timing = whole_process("-c", code)
+    plain = [str(each) if isinstance(each, Path) else each for each in arguments]
+    timing = whole_process("-c", f"from benchmarks.{module} import {name}; print({name}(*{plain}))")
     last = timing.output.splitlines()[-1]
     return timing if last == "None" else timing._replace(seconds=float(last))
 

@@ -1,4 +1,4 @@
-"""Training, evaluation and prediction with the PyTorch twin, as a competent user would write them."""
+"""Training, evaluation and prediction with the PyTorch twin, as a competent user writes them."""
 
 import functools
 import itertools

@@ -34,10 +34,10 @@ def _checked(name: str, value: Any, kind: type, rules: Mapping[str, Any]) -> Any
         raise ConfigError(f"{name} must be {words[kind]}, not {value!r}.")
     if "choices" in rules:
         choices = rules["choices"]
-        if value.lower() not in choices:
-            hint = nearest_hint(value, choices)
+        if (word := str(value).lower()) not in choices:
+            hint = nearest_hint(word, choices)
             raise ConfigError(f"{name} cannot be {value!r}. {hint} Choices: {', '.join(choices)}.")
-        return value.lower()
+        return word
     if "range" in rules:
         low, high = rules["range"]
         if not low <= value <= high:

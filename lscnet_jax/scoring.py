@@ -38,8 +38,8 @@ def apply_network(network: Network, variables: Variables, x: Array) -> tuple[Arr
 
 
 @functools.cache
-def _compiled(network: Network) -> Callable[[Variables, Any], tuple[Array, Array]]:
-    return jax.jit(functools.partial(apply_network, network))
+def _compiled(model: ModelConfig, classes: int) -> Callable[[Variables, Any], tuple[Array, Array]]:
+    return jax.jit(functools.partial(apply_network, Network(model, classes)))
 
 
 def cut_windows(pieces: Iterable[Frames], window: int) -> Iterator[Frames]:
@@ -64,7 +64,7 @@ class Scorer:
     def __init__(
         self, model: ModelConfig, classes: Sequence[str], window: int, members: Sequence[Variables]
     ) -> None:
-        self._apply = _compiled(Network(model, len(classes)))
+        self._apply = _compiled(model, len(classes))
         self._window, self._classes = window, len(classes)
         self.background = windows.background_index(classes)
         devices = jax.local_devices()

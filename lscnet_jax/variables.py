@@ -15,7 +15,7 @@ Tree = dict[str, Any]
 
 
 @functools.cache
-def shapes_of(network: Network, channels: int) -> Tree:
+def shapes_of(network: Any, channels: int) -> Tree:
     example = jax.ShapeDtypeStruct((1, 8, 8, channels), np.float32)
     with kernels.plain():
         return dict(jax.eval_shape(lambda x: network.init(jax.random.key(0), x), example))

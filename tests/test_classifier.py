@@ -18,6 +18,7 @@ def values(predictions):
     return np.array([list(each.probabilities.values()) for each in predictions])
 
 
+@pytest.mark.accelerator
 def test_a_file_gets_its_shards_probabilities_alone_or_in_a_batch(workdir, sounds):
     rows = [row for row in read_csv(workdir / "predictions.csv") if row["fold"] == "3"]
     stored = [[float(row[f"p({name})"]) for name in CLASSES] for row in rows]

@@ -42,7 +42,7 @@ def make_folds(labels: Sequence[int], keys: Sequence[Sequence[str]]) -> list[str
     folds = [""] * len(labels)
     for clips in sorted(sets, key=lambda c: (-len(c), min(keys[i][0] for i in c))):
         counts = Counter(labels[i] for i in clips)
-        crowding = sum(held[:, c] * n / totals[c] ** 2 for c, n in counts.items())
+        crowding = np.sum([held[:, c] * n / totals[c] ** 2 for c, n in counts.items()], axis=0)
         fold = np.lexsort((sizes, crowding))[0]
         held[fold, list(counts)] += list(counts.values())
         sizes[fold] += len(clips)

@@ -23,9 +23,8 @@ def _translate(graph: Graph, closed: Any, inputs: Sequence[str]) -> list[str]:
     names |= zip(jaxpr.constvars, map(graph.constant, closed.consts), strict=True)
 
     def name_of(atom: Any) -> str:
-        return (
-            graph.constant(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else names[atom]
-        )
+        dtype = atom.aval.dtype
+        return graph.constant(atom.val, dtype) if isinstance(atom, Literal) else names[atom]
 
     for equation in jaxpr.eqns:
         operands, kind = list(map(name_of, equation.invars)), equation.primitive.name

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.core import max_dim
 from jaxtyping import Array, Float
 
 from lscnet_jax import windows
@@ -28,7 +29,7 @@ def program_of(model: TrainedModel) -> Program:
 
     def program(waveform: Array) -> Array:
         features, level_db = front_end(model.features).trace(waveform)
-        index = windows.window_index(features.shape[0], model.window_frames, jnp, jax.core.max_dim)
+        index = windows.window_index(features.shape[0], model.window_frames, jnp, max_dim)
         x, peak_db = (jnp.take(each, index, 0, mode="clip") for each in (features, level_db))
         with kernels.plain():
             each = [apply_network(network, member.variables, x)[0] for member in model.members]

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
@@ -37,11 +37,10 @@ def decode(path: str, start_s: float = 0, end_s: float | None = None) -> Decoded
     with Path(path).open("rb") as raw:
         # libsndfile guesses an MP3's length and stops there, so those go to FFmpeg.
         is_mp3 = re.match(rb"ID3|\xff[\xe0-\xff]", raw.read(3))
+    name: Any = path.encode(errors="surrogateescape")
     try:
         if not is_mp3:
-            return _with_libsndfile(
-                soundfile.SoundFile(path.encode(errors="surrogateescape")), start_s, end_s
-            )
+            return _with_libsndfile(soundfile.SoundFile(name), start_s, end_s)
     except soundfile.LibsndfileError:
         pass
     return _with_ffmpeg(path, start_s, end_s)
@@ -86,11 +85,12 @@ def _with_libsndfile(file: soundfile.SoundFile, start_s: float, end_s: float | N
 
 def _with_ffmpeg(path: str, start_s: float, end_s: float | None) -> Decoded:
     import av
+    from av.error import FFmpegError
 
     try:
         options = {"format_whitelist": _CONTAINERS}
         container = av.open(f"file:{path}", options=options, metadata_errors="ignore")
-    except av.FFmpegError:
+    except FFmpegError:
         raise AudioError("not audio in a known format, or cut short") from None
     if not container.streams.audio or not container.streams.audio[0].codec_context:
         raise AudioError("the file has no audio track")
@@ -112,7 +112,7 @@ def _with_ffmpeg(path: str, start_s: float, end_s: float | None) -> Decoded:
                     position = None
                 for frame in itertools.chain(container.decode(stream), [None]):
                     if position is None:
-                        position = round((frame.time - origin) * rate) if frame else 0
+                        position = round(((frame.time or 0) - origin) * rate) if frame else 0
                     for converted in resampler.resample(frame):
                         block = converted.to_ndarray().T
                         yield block[
@@ -121,7 +121,7 @@ def _with_ffmpeg(path: str, start_s: float, end_s: float | None) -> Decoded:
                         position += len(block)
                         if position >= stop:
                             return
-            except (av.FFmpegError, ValueError) as error:
+            except (FFmpegError, ValueError) as error:
                 raise AudioError(
                     f"truncated or damaged: {getattr(error, 'strerror', error)}"
                 ) from None

@@ -37,7 +37,7 @@ def _mistakes(predictions: Predictions) -> Table:
         [
             catalog.entries[predictions.clips[row]].id,
             str(predictions.folds[row]),
-            f"{catalog.classes[labels[row]]} ({percent(truth[row])})",
+            f"{catalog.classes[labels[row]]} ({percent(float(truth[row]))})",
             f"{predictions.guess_name(row)} ({percent(predictions.calibrated[row].max())})",
         ]
         for row in worst[:_WORST_MISTAKES]

@@ -110,22 +110,21 @@ def _step(program: Program, tape: Array, state: State, inputs: Inputs) -> tuple[
 
 def _update(program: Program, state: State, gradient: Array, batch: Array, rates: Rates) -> State:
     """Adam with decoupled decay of the kernels, then the running and the long-term averages."""
-    moments = optax.ScaleByAdamState(state.step, state.first_moment, state.second_moment)
-    direction: Any
-    direction, moments = optax.scale_by_adam().update(gradient, moments)
+    adam: Any = optax.scale_by_adam()
+    before = optax.ScaleByAdamState(state.step, state.first_moment, state.second_moment)
+    direction, moments = adam.update(gradient, before)
     if decay := program.config.train.weight_decay:
         is_kernel = jax.tree.map(lambda x: np.full(x.shape, x.ndim > 1), program.shapes["params"])
         direction += jnp.where(pack(is_kernel), decay * state.params, 0)
     params = state.params - rates.learning * direction
     statistics = optax.incremental_update(batch, state.statistics, rates.statistics)
-    step, first, second = moments
     new = State(
         params,
         statistics,
         state.normalisation,
-        first,
-        second,
-        step,
+        moments.mu,
+        moments.nu,
+        moments.count,
         optax.incremental_update(params, state.average_params, rates.average),
         optax.incremental_update(statistics, state.average_statistics, rates.average),
     )

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from etils import epath
@@ -96,17 +97,19 @@ def mend(shards: Shards, damage: dict[int, str], audio: Callable[[], Dataset]) -
     def payloads(number: int) -> Iterator[bytes]:
         entries = [shards.catalog.entries[i] for i in shards.clips_of(number)]
         clips = {clip.id: clip for clip in audio().clips}
-        own = [clips[entry.id] for entry in entries if entry.id in clips]
-        results = extract(own, shards.features, shards.catalog.classes)
-        for entry, result in itertools.zip_longest(entries, results):
-            if not result or not result[1] or result[0].fingerprint != entry.fingerprint:
+        classes = shards.catalog.classes
+        own = [replace(clips[e.id], label=classes[e.label]) for e in entries if e.id in clips]
+        results = extract(own, shards.features, classes)
+        for entry in entries:
+            facts, payload = next(results, (None, None))
+            if not facts or not payload or facts.fingerprint != entry.fingerprint:
                 raise DataError(f"The audio of {entry.id} is gone or has changed.")
-            yield result[1]
+            yield payload
 
     for number, cause in damage.items():
         try:
             write_shard(shards.folder / shards.shards[number].name, payloads(number))
-        except (DataError, KeyError) as error:
+        except DataError as error:
             raise DamagedError(
                 f"{cause} It cannot be rebuilt here. {error} Copy or prepare the shards again."
             ) from None

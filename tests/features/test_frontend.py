@@ -13,6 +13,7 @@ from lscnet_jax.features.spectrogram import mel_edges_hz
 from tests.features.test_separation import reference
 from tests.support import TINY
 
+pytestmark = pytest.mark.accelerator
 SMALL = dataclasses.replace(TINY.features, inputs=MEL_INPUTS)
 
 

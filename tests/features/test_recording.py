@@ -20,7 +20,9 @@ def read(recording, rate=8000):
 
 def write_m4a(path, samples):
     with av.open(str(path), "w", format="ipod") as container:
-        stream = container.add_stream("aac", RATE, layout="mono", options={"aac_pns": "0", "b": "256k"})
+        stream = container.add_stream(
+            "aac", RATE, layout="mono", options={"aac_pns": "0", "b": "256k"}
+        )
         frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
         frame.rate, frame.pts = RATE, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])

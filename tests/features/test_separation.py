@@ -8,6 +8,8 @@ from scipy.ndimage import median_filter
 from lscnet_jax import LscnetError, separate
 from lscnet_jax.features.median import running_median
 
+pytestmark = pytest.mark.accelerator
+
 
 def reference(s, harmonic_length, percussive_length, power, zero=False):
     """Eqs. 9-15 in float64."""

@@ -21,6 +21,7 @@ def weights(workdir, fold="fold1"):
     return np.concatenate([arrays[name].ravel() for name in sorted(arrays)])
 
 
+@pytest.mark.accelerator
 def test_a_cross_validation_scores_every_clip_once(workdir, sounds):
     results, rows = (
         json.loads((workdir / "results.json").read_text()),
@@ -37,6 +38,7 @@ def test_a_cross_validation_scores_every_clip_once(workdir, sounds):
     assert len(list(workdir.glob("tensorboard/fold*/events.out.tfevents.*"))) >= 5
 
 
+@pytest.mark.accelerator
 def test_evaluate_reproduces_the_results_from_the_checkpoints_alone(own_workdir):
     for path in own_workdir.glob("folds/*/weights.safetensors"):
         path.unlink()
@@ -165,6 +167,7 @@ def test_fine_tuning_starts_from_the_model_and_refuses_a_score_on_clips_it_saw(
     assert tuned.seen > start.seen
 
 
+@pytest.mark.accelerator
 def test_folds_side_by_side_equal_folds_in_turn(own_sounds):
     write(own_sounds / "tone/long.wav", sound("tone", 99, seconds=5))  # Folds of unequal length.
     settings = {"train.epochs": 1, "train.learning_rate": 1e-4}
@@ -173,12 +176,14 @@ def test_folds_side_by_side_equal_folds_in_turn(own_sounds):
     np.testing.assert_allclose(probabilities("a"), probabilities("b"), atol=5e-3)
 
 
+@pytest.mark.accelerator
 def test_bfloat16_learns_with_float32_weights(sounds):
     results = train(sounds, TINY, overrides={"train.precision": "bfloat16"}, workdir="w", folds=[1])
     assert results["precision"] == "bfloat16" and results["accuracy"] > 0.85
     assert weights("w").dtype == np.float32
 
 
+@pytest.mark.accelerator
 def test_whole_clips_with_an_inner_fold_and_every_augmentation(sounds):
     settings = {
         "train": {
