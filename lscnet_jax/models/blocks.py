@@ -78,7 +78,7 @@ class LinearConv(nn.Module):
 
 
 class ConvGroup(nn.Module):
-    """Two convolutions and a 2x2 max pool. The last ReLU gives the same after the pool, for less."""
+    """Two convolutions and a 2x2 max pool. The last ReLU follows the pool, for speed."""
 
     channels: int
 

@@ -5,6 +5,7 @@ weighted sum of the input, and the weights are a product of one over time and on
 """
 
 import functools
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -33,7 +34,7 @@ def _backward(size: int, factor: int, _: None, dy: Array) -> tuple[Array]:
     terms = [
         row[None, :, None] * dy[:, i, None] for i, row in enumerate(_tap_weights(size, factor))
     ]
-    return (sum(terms[1:], terms[0]),)
+    return (functools.reduce(jnp.add, terms),)
 
 
 _tap_sums.defvjp(lambda x, size, factor: (_tap_sums(x, size, factor), None), _backward)
@@ -42,7 +43,7 @@ _tap_sums.defvjp(lambda x, size, factor: (_tap_sums(x, size, factor), None), _ba
 def mean_with_context(x: Array, kernel: Array, factors: tuple[int, int]) -> Array:
     """mean(x + upsample(convolve(mean_pool(x)))) over time and frequency, in float32."""
     batch, time, frequency, channels = x.shape
-    sums = _tap_sums(x.astype(jnp.float32).reshape(batch, time, -1), time, factors[0])
-    sums = _tap_sums(sums.reshape(-1, frequency, channels), frequency, factors[1])
+    rows = cast(Array, _tap_sums(x.astype(jnp.float32).reshape(batch, time, -1), time, factors[0]))
+    sums = cast(Array, _tap_sums(rows.reshape(-1, frequency, channels), frequency, factors[1]))
     sums = sums.reshape(batch, 4, 4, channels)
     return sums[:, 3, 3] + sums[:, :3, :3].reshape(batch, -1) @ kernel.reshape(-1, channels)

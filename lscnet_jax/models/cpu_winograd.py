@@ -19,7 +19,7 @@ _CHUNK_BYTES = 5 * 2**19
 _MIN_CHANNELS, _MIN_PRODUCTS = 8, 2**20
 
 
-def _matrices() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _matrices() -> tuple[np.ndarray, ...]:
     """B', G and A', by polynomial interpolation at five points and infinity."""
     points = np.array([0, 0.625, -0.625, 1.5, -1.5])  # These round less than 0, +-1, +-2.
 
@@ -126,7 +126,7 @@ def _chunk_size(x: Array, kernel: Array) -> int:
 
 @jax.jit
 def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    weights = (_KERNEL_2D @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+    weights = jnp.dot(_KERNEL_2D, kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
     size = _chunk_size(x, kernel)
     if size == len(x):
         transformed = _transform_input(x)
@@ -150,7 +150,7 @@ def _backward(saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
     else:
         chunks = (x, dy.reshape(*x.shape[:-1], -1))
         dweights, dx = lax.scan(one_chunk, jnp.zeros_like(weights), chunks)
-    dkernel = _KERNEL_2D.T @ dweights.reshape(WINDOW**2, -1)
+    dkernel = jnp.dot(_KERNEL_2D.T, dweights.reshape(WINDOW**2, -1))
     return dx.reshape(*dy.shape[:3], -1), dkernel.reshape(3, 3, *weights.shape[1:])
 
 

@@ -88,7 +88,7 @@ def mean_pool(x: Image, factors: tuple[int, int]) -> Image:
     batch, time, frequency, channels = x.shape
     x = jnp.pad(x, ((0, 0), (0, -time % factors[0]), (0, -frequency % factors[1]), (0, 0)), "edge")
     if _tuned_for_cpu():
-        total = cpu_pooling.sum_blocks(x.astype(jnp.float32), factors)
+        total = jnp.asarray(cpu_pooling.sum_blocks(x.astype(jnp.float32), factors))
         return (total / (factors[0] * factors[1])).astype(x.dtype)
     blocks = (x.shape[1] // factors[0], factors[0], x.shape[2] // factors[1], factors[1])
     return x.reshape(batch, *blocks, channels).mean((2, 4))
