@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -99,6 +100,9 @@ class _Times:
     def seconds(self, value: str, line: int) -> float | None:
         if not value:
             return None
+        value = unicodedata.normalize("NFKC", value)
+        if grouped := re.fullmatch(r"(\d{1,3}(?:([., '])\d{3})+)(?!\2)[.,](\d+)", value):
+            return float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3]}")
         if self._may_be_thousands(value) and value[-4] not in self._decimal_marks:
             raise DataError(
                 f"line {line}: {value!r} may be thousands or decimals; remove the doubt"
@@ -145,9 +149,13 @@ class _Files:
 
 def _spellings(values: list[str]) -> dict[str, str]:
     """Each value's most common spelling. Single letters keep their case: `a` and `A` may differ."""
+
+    def plain(value: str) -> str:
+        return unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
+
     common: dict[str, str] = {}
     return {
-        value: common.setdefault(value.casefold() if len(value) > 1 else value, value)
+        value: common.setdefault(plain(value) if len(value) > 1 else value, value)
         for value, _ in Counter(sorted(values)).most_common()
     }
 
@@ -159,7 +167,7 @@ def _clips(folder: Path, separator: str, rows: list[Row], notes: list[str]) -> I
         for column in ("label", "fold", "group")
     }
     if merged := [f"{a!r} as {b!r}" for a, b in names["label"].items() if a != b]:
-        notes.append(f"Labels that differ only in case are one class: read {some(merged)}.")
+        notes.append(f"Labels spelled nearly alike are one class: read {some(merged)}.")
     required = ["path", "label"] + (["fold"] if any(names["fold"]) else [])
     for line, row in rows:
         if empty := [column for column in required if not row[column]]:

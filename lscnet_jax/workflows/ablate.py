@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from etils import epath
@@ -12,7 +12,6 @@ from lscnet_jax import comparison, runtime
 from lscnet_jax.config import Config, FeatureConfig, differences
 from lscnet_jax.errors import ConfigError, DataError, StoreError
 from lscnet_jax.presets import ConfigLike, load_config
-from lscnet_jax.progress import log
 from lscnet_jax.reporting import studies, summaries
 from lscnet_jax.results import Predictions, scope_of, summarise
 from lscnet_jax.store import files
@@ -21,12 +20,11 @@ from lscnet_jax.store.files import PathLike
 from lscnet_jax.store.run import RUN, Run
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.study import Study, StudyLike, load_study
-from lscnet_jax.training.loop import Trainer
-from lscnet_jax.workflows.estimate import training_seconds
 from lscnet_jax.workflows.forest import forest_predictions
+from lscnet_jax.workflows.jobs import Job, train_all
 from lscnet_jax.workflows.noise import NoiseTest
 from lscnet_jax.workflows.prepare import is_prepared, prepare, read_audio_source
-from lscnet_jax.workflows.train import Folds, choose_folds, default_folder, new_run, publish
+from lscnet_jax.workflows.train import Folds, choose_folds, default_folder, new_run
 
 MAX_SEEDS = 100
 STUDY = "study.json"
@@ -62,10 +60,9 @@ def _as_if(shards: Shards, features: FeatureConfig) -> Shards:
     return dataclasses.replace(shards, catalog=dataclasses.replace(shards.catalog, entries=entries))
 
 
-def _plan(name: str, run: Run, folds: Sequence[str]) -> dict[str, Any]:
+def _job(name: str, run: Run, shards: Shards, folds: Sequence[str]) -> Job:
     left = [fold for fold in folds if not run.is_finished(run.split(fold))]
-    seconds = sum(training_seconds(run, run.split(fold)) for fold in left)
-    return {"name": name, "seed": run.config.train.seed, "folds_left": left, "seconds": seconds}
+    return Job(f"{name}, seed {run.config.train.seed}", run, shards, left)
 
 
 def _refuse_other_study(folder: epath.Path, study: Study, catalog: Catalog) -> None:
@@ -80,22 +77,6 @@ def _refuse_other_study(folder: epath.Path, study: Study, catalog: Catalog) -> N
         raise StoreError(
             f"{folder} holds another study: {'; '.join(unlike)}. Choose another --workdir."
         )
-
-
-def _train(
-    runs: Mapping[str, list[Run]], folds: Sequence[str], shards_of: Callable[..., Shards]
-) -> None:
-    """Variant by variant, so that its seeds share one compiled program."""
-    for number, (name, own) in enumerate(runs.items(), 1):
-        for run in own:
-            splits = [run.split(fold) for fold in folds]
-            if not all(map(run.is_finished, splits)):
-                log.info(
-                    "Variant %d of %d: %s, seed %d", number, len(runs), name, run.config.train.seed
-                )
-                run.claim()
-                Trainer(run, shards_of(run.config.features)).train(splits)
-                publish(run)
 
 
 def _row(runs: Sequence[Run], folds: Sequence[str]) -> dict[str, Any]:
@@ -167,17 +148,15 @@ def ablate(
     identity = [settings.to_dict(), first.catalog.identity()]
     name = f"{first.catalog.origin.name} {plan.name}"
     folder = files.as_path(workdir) if workdir else default_folder(name, identity)
-    runs = {
-        name: _runs(
-            folder,
-            each,
-            _as_if(first, each.features) if dry_run else shards_of(each.features),
-            seeds,
-        )
-        for name, each in plan.variants.items()
-    }
+    runs, jobs = {}, []
+    for name, each in plan.variants.items():
+        shards = _as_if(first, each.features) if dry_run else shards_of(each.features)
+        runs[name] = _runs(folder, each, shards, seeds)
+        jobs += [_job(name, run, shards, tested) for run in runs[name]]
     if dry_run:
-        return {"runs": [_plan(name, run, tested) for name, own in runs.items() for run in own]}
+        return {
+            "runs": [{"name": j.name, "folds_left": j.folds, "seconds": j.seconds()} for j in jobs]
+        }
     if any(own[0].catalog.identity() != first.catalog.identity() for own in runs.values()):
         raise DataError(
             "The variants' clips differ: the data changed, or some skip clips that others keep."
@@ -186,7 +165,7 @@ def ablate(
     if plan.noise_snr_db:
         noise = NoiseTest(read_audio_source(first.source, cache), plan.noise_snr_db, noise_from)
     _refuse_other_study(folder, plan, first.catalog)
-    _train(runs, tested, shards_of)
+    train_all(jobs, cache)
 
     inner, example = baseline.train.validation, runs[plan.baseline][0]
     scored = {

@@ -51,6 +51,11 @@ def test_a_table_as_people_save_it_equals_the_clean_one(read, way):
     assert read(SAVED[way]).clips == read(CLEAN).clips
 
 
+@pytest.mark.parametrize("written", ["1,200.5", "1.200,5", "1\xa0200,5", "１２００．５", "20:00.5"])
+def test_ways_to_write_a_time(read, written):
+    assert read(f"path;label;start\nb/two.wav;x;{written}").clips[0].start_s == 1200.5
+
+
 def test_labels_that_differ_in_case_are_one_class_and_noted(read):
     dataset = read("path,label\na/same.wav,dog\nb/same.wav,Dog\nb/two.wav,dog\n")
     assert dataset.classes == ["dog"]
