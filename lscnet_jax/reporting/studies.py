@@ -125,14 +125,13 @@ def describe_plan(plan: Results) -> str:
     rows = [
         [
             run["name"],
-            run["seed"],
             ", ".join(run["folds_left"]) or "none",
             _duration(run["seconds"]),
         ]
         for run in plan["runs"]
     ]
     total = _duration(sum(run["seconds"] for run in plan["runs"]))
-    table = Table(["Variant", "Seed", "Folds left", "Estimated time"], rows)
+    table = Table(["Run", "Folds left", "Estimated time"], rows)
     return (
         f"{table.text()}\nEstimated training time, from this machine's matrix-product rate: {total}"
     )

@@ -48,8 +48,9 @@ def _in_processes(jobs: Sequence[Job], cores: Sequence[int], cache: PathLike | N
 
     def work(job: Job) -> None:
         os.sched_setaffinity(0, {core := free.get()})  # Only this thread, and so its child.
-        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        children.append(child := subprocess.Popen(job.command(cache), **pipes))  # pyright: ignore
+        command = job.command(cache)
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        children.append(child)
         messages = child.communicate()[1].decode(errors="replace").strip()
         free.put(core)
         if child.returncode:

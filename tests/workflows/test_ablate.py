@@ -1,11 +1,15 @@
 import json
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lscnet_jax import Config, ablate, prepare
 from lscnet_jax.errors import ConfigError, StoreError
+from lscnet_jax.parallel import cores
 from lscnet_jax.study import STUDIES, load_study
+from lscnet_jax.workflows import jobs
 from lscnet_jax.workflows.noise import at_ratio
 from tests.support import TINY, read_csv, snapshot, sound, write
 
@@ -43,6 +47,17 @@ def test_a_study_compares_variants_and_takes_new_seeds_without_redoing_old_ones(
         assert "within noise" in text and "frozen" in text and " <b>" not in text
     with pytest.raises(StoreError, match="another study"):
         ablate({"variants": VARIANTS}, **options)
+
+
+def test_a_process_on_each_core_trains_the_same_runs(sounds, workdir, monkeypatch):
+    monkeypatch.setattr(jobs, "_WORTH_A_PROCESS_SECONDS", 0)
+    monkeypatch.setattr(jobs, "_MOST_PROCESSES", 2)
+    if cores() > 1 and sys.platform == "linux":
+        monkeypatch.delattr(jobs, "Trainer")
+    results = ablate({"variants": {"a": {}}}, sounds, TINY, workdir="w", folds=[1], seeds=2)
+    name = "folds/fold1/weights.safetensors"
+    first, second = (Path("w", run, name).read_bytes() for run in results["variants"][0]["runs"])
+    assert first == (workdir / name).read_bytes() != second
 
 
 def test_noise_lowers_accuracy_and_the_forest_is_run(sounds, tmp_path):
