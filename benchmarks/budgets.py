@@ -40,7 +40,7 @@ def timeline(setup: Setup) -> Cases:
 def scale(setup: Setup) -> Cases:
     """UrbanSound8K's clip count and ten times that: `prepare`, and one epoch, streamed and not."""
     for clips in (setup.count(8732), setup.count(87320)):
-        data, shards = class_folders(setup.folder, clips, 1.2, 22050), setup.folder / "scale-shards"
+        data, shards = class_folders(setup.folder, clips, 1.5, 22050), setup.folder / "scale-shards"
         shutil.rmtree(shards, ignore_errors=True)
         yield _case(f"prepare, {clips} clips", lscnet("prepare", "--data", data, "--out", shards))
         for way, budget_mb in (("streamed", 64), ("resident", 2**20)):

@@ -11,7 +11,10 @@ import scipy.ndimage
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import fastest
+from lscnet_jax.config import FeatureConfig
 from lscnet_jax.parallel import cores
+
+_DEFAULTS = FeatureConfig()
 
 
 def _median_2d(s: np.ndarray, length: int) -> np.ndarray:
@@ -43,16 +46,20 @@ def parts(s: np.ndarray, length: int, median: str) -> list[np.ndarray]:
 def _mel_filters(bands: int) -> np.ndarray:
     import librosa
 
-    return librosa.filters.mel(sr=22050, n_fft=1024, n_mels=bands, htk=True).T
+    return librosa.filters.mel(
+        sr=_DEFAULTS.sample_rate_hz, n_fft=_DEFAULTS.window_samples, n_mels=bands, htk=True
+    ).T
 
 
 def features(path: Path, bands: int, length: int, median: str, inputs: Sequence[str]) -> np.ndarray:
     import librosa
 
-    samples, _ = librosa.load(path, sr=22050)
-    mel = np.square(np.abs(librosa.stft(samples, n_fft=1024, hop_length=512))).T @ _mel_filters(
-        bands
-    )
+    samples, _ = librosa.load(path, sr=_DEFAULTS.sample_rate_hz)
+    mel = np.square(
+        np.abs(
+            librosa.stft(samples, n_fft=_DEFAULTS.window_samples, hop_length=_DEFAULTS.hop_samples)
+        )
+    ).T @ _mel_filters(bands)
     channels = {"mel": mel}
     if set(inputs) != {"mel"}:
         channels |= zip(("c_msh", "c_msp", "c_msr"), parts(mel, length, median), strict=True)

@@ -17,6 +17,7 @@ from lscnet_jax.config import Config
 from lscnet_jax.parallel import cores
 
 Cases = Iterator[dict[str, Any]]
+_FRAMES = int(5 / Config().features.frame_seconds) + 1  # Of a five-second clip.
 _CPU_MODES = ("eager", "channels-last", "compile")
 _MODELS = {
     "quick": {},
@@ -119,10 +120,10 @@ def evaluate(setup: Setup) -> Cases:
     for name, settings in _MODELS.items():
         contenders = {OURS: functools.partial(call, "ours.evaluate", settings, data)}
         config = Config().override(settings)
-        windows = clips * window_count(216, config.train.window_frames)
+        windows = clips * window_count(_FRAMES, config.train.window_frames)
         work = {"clips": clips, "gflop": 2e-9 * windows * _macs(config)}
         yield race(
-            name, contenders | _torch("evaluate", settings, clips, 216), setup.repeats, **work
+            name, contenders | _torch("evaluate", settings, clips, _FRAMES), setup.repeats, **work
         )
 
 

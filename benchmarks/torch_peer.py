@@ -20,11 +20,11 @@ from lscnet_jax.windows import window_index
 
 def _tuned(twin: Twin, mode: str) -> Callable[[torch.Tensor], torch.Tensor]:
     """The twin in some mode, on (batch, time, frequency, channel) input."""
-    layout = torch.contiguous_format if mode == "eager" else torch.channels_last
+    twin.layout = layout = torch.contiguous_format if mode == "eager" else torch.channels_last
     model: Any = twin.to(memory_format=layout)
     if mode in ("compile", "CUDA graphs"):
         model = torch.compile(model, mode="reduce-overhead" if mode == "CUDA graphs" else None)
-    return lambda x: model(x.permute(0, 3, 1, 2).contiguous(memory_format=layout))
+    return lambda x: model(x.permute(0, 3, 1, 2))
 
 
 def _trainer(config: Config, frames: int, mode: str, device: str) -> Callable[[int], None]:

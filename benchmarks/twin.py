@@ -100,22 +100,23 @@ class Twin(nn.Module):
 
     mean: Tensor
     scale: Tensor
+    layout = torch.contiguous_format
 
     def __init__(self, config: ModelConfig, classes: int, input_channels: int) -> None:
         super().__init__()
-        options = (config.architecture, config.calibration, config.pooling)
-        if options != ("lscnet", "frequency", "mean") or (
-            config.frequency_channel or not (config.links and config.fusion)
-        ):
+        options = (config.architecture, config.calibration, config.links, config.fusion)
+        if options != ("lscnet", "frequency", True, True) or not config.contrast_channel:
             raise ValueError("The twin covers only LSCNet with the default options.")
         self.register_buffer("mean", torch.zeros(input_channels))
         self.register_buffer("scale", torch.ones(input_channels))
-        self.body = LSCNet(config, input_channels)
+        self.body = LSCNet(config, 2 * input_channels)
         self.dropout = nn.Dropout(config.dropout)
         self.head = nn.Linear(widths_of(config).embedding, classes)
 
     def forward(self, x: Tensor) -> Tensor:
         x = (x - self.mean[:, None, None]) / self.scale[:, None, None]
+        x = torch.cat([x, 2 * torch.tanh(3 * (x - x.mean(2, keepdim=True)))], 1)
+        x = x.contiguous(memory_format=self.layout)
         return self.head(self.dropout(self.body(x).mean((2, 3))))
 
 

@@ -1,10 +1,10 @@
-"""The default: a narrow LSCNet-19 on short crops. Its settings are the defaults of every field.
-
-lscnet train --data esc10
-"""
+"""The most accurate preset: LSCNet-19 at full width, with `quick`'s recipe run for longer."""
 
 from ml_collections import ConfigDict
 
 
 def get_config() -> ConfigDict:
-    return ConfigDict()
+    config = ConfigDict()
+    config.model = {"width": 1.0}
+    config.train = {"epochs": 120}
+    return config

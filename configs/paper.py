@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
         "window_samples": 2048,
         "hop_samples": 1024,
     }
-    config.model = {"depth": 19, "width": 1.0}
+    config.model = {"depth": 19, "width": 1.0, "contrast_channel": False}
     config.train = {
         "epochs": 300,
         "batch_size": 40,
@@ -29,5 +29,11 @@ def get_config() -> ConfigDict:
         "label_smoothing": 0.0,
         "precision": "float32",
     }
-    config.augment = {"avoid_silence": False, "gain_db": 0.0}
+    config.augment = {
+        "avoid_silence": False,
+        "gain_db": 0.0,
+        "stretch": 0.0,
+        "shift_bands": 0.0,
+        "mixing": "none",
+    }
     return config

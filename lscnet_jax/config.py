@@ -72,10 +72,10 @@ class FeatureConfig(_Section):
     """How audio becomes the network's input. Shards are keyed by these fields."""
 
     section = "features"
-    inputs: tuple[str, ...] = _one_of(("c_msr",), *STFT_INPUTS, *MEL_INPUTS)
+    inputs: tuple[str, ...] = _one_of(("mel",), *STFT_INPUTS, *MEL_INPUTS)
     sample_rate_hz: int = _between(22050, 1000, 768_000)
-    window_samples: int = _between(1024, 32, 32768)
-    hop_samples: int = _between(512, 8, 32768)
+    window_samples: int = _between(2048, 32, 32768)
+    hop_samples: int = _between(1024, 8, 32768)
     bands: int = _between(64, 1, 512)
     mel_scale: str = _one_of("paper", "paper", "htk", "slaney")
     pool_stft: bool = False
@@ -133,8 +133,7 @@ class ModelConfig(_Section):
     gate_reduction: int = _between(4, 1, 64)
     links: bool = True
     fusion: bool = True
-    pooling: str = _one_of("mean", "mean", "salient", "attention")
-    frequency_channel: bool = False
+    contrast_channel: bool = True
     dropout: float = _between(0.2, 0, 0.9)
 
     def _check_together(self) -> None:
@@ -157,16 +156,14 @@ class TrainConfig(_Section):
     section = "train"
     epochs: int = _between(40, 1, 100_000)
     batch_size: int = _between(40, 2, 65536)
-    window_frames: int = _between(48, 0, 8192)
+    window_frames: int = _between(32, 0, 8192)
     max_crops_per_clip: int = _between(16, 1, 1024)
     min_steps_per_epoch: int = _between(8, 1, 100_000)
     balance_classes: bool = True
     learning_rate: float = _between(0.005, 1e-8, 10)
     schedule: str = _one_of("cosine", "cosine", "constant")
     warmup_fraction: float = _between(0.15, 0, 0.9)
-    weight_decay: float = _between(0.0, 0, 10)
     label_smoothing: float = _between(0.1, 0, 0.9)
-    average_fraction: float = _between(0.0, 0, 1)
     precision: str = _one_of("auto", "auto", "float32", "bfloat16")
     validation: bool = False
     seed: int = _between(0, 0, 2**31 - 1)
@@ -179,14 +176,10 @@ class AugmentConfig(_Section):
     section = "augment"
     avoid_silence: bool = True
     gain_db: float = _between(6.0, 0, 60)
-    tilt_db: float = _between(0.0, 0, 60)
-    stretch: float = _between(0.0, 0, 1)
-    shift_bands: float = _between(0.0, 0, 64)
-    time_mask_frames: int = _between(0, 0, 8192)
-    frequency_mask_bands: int = _between(0, 0, 8192)
-    mixing: str = _one_of("none", "none", "between_class", "mixup")
+    stretch: float = _between(0.2, 0, 1)
+    shift_bands: float = _between(2.0, 0, 64)
+    mixing: str = _one_of("between_class", "none", "between_class", "mixup")
     mix_probability: float = _between(0.5, 0, 1)
-    separate_after_mixing: bool = False
 
 
 @dataclass(frozen=True)
@@ -212,13 +205,6 @@ class Config:
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
     augment: AugmentConfig = dataclasses.field(default_factory=AugmentConfig)
     runtime: RuntimeConfig = dataclasses.field(default_factory=RuntimeConfig)
-
-    def __post_init__(self) -> None:
-        inputs = set(self.features.inputs)
-        if self.augment.separate_after_mixing and not {"mel"} < inputs <= set(MEL_INPUTS):
-            raise ConfigError(
-                "augment.separate_after_mixing needs mel and some of its parts in features.inputs."
-            )
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         return dataclasses.asdict(self)

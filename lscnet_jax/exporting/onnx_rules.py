@@ -9,7 +9,7 @@ from lscnet_jax.exporting.onnx_graph import Graph
 
 Rule = Callable[..., str]
 """(graph, equation, *inputs) -> output"""
-_LIKE_NAMED = "abs add and div exp log max min mul pow sqrt sub"
+_LIKE_NAMED = "abs add and div exp log max min mul pow sqrt sub tanh"
 _RENAMED = {
     "logistic": "Sigmoid",
     "eq": "Equal",

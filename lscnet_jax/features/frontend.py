@@ -43,7 +43,7 @@ def _spectra(hops: Array, config: FeatureConfig) -> tuple[Spectra, Array]:
     return spectra, 10 * jnp.log10(mean_square + 1e-14)
 
 
-def features_of(padded: Spectra, config: FeatureConfig) -> Array:
+def _features(padded: Spectra, config: FeatureConfig) -> Array:
     """The inputs in dB, from spectrograms extended in time for the harmonic filter."""
     channels = {}
     for kind, x in padded.items():
@@ -85,7 +85,7 @@ class FrontEnd:
         self.config = config
         self._rows = max(_BLOCK_SAMPLES // config.window_samples, 32)
         self._spectra = jax.jit(functools.partial(_spectra, config=config))
-        self._features = jax.jit(functools.partial(features_of, config=config))
+        self._features = jax.jit(functools.partial(_features, config=config))
 
     def trace(self, waveform: Float[Array, " samples"]) -> tuple[Array, Array]:
         """One clip's features and levels as a pure JAX function. Its length may be symbolic."""
@@ -97,7 +97,7 @@ class FrontEnd:
             jax.lax.slice(padded, (0,), (rows * hop,)).reshape(rows, hop), config
         )
         index = separation.mirrored(frames, config.harmonic_length // 2)
-        return features_of(
+        return _features(
             {k: jnp.take(x, index, 0, mode="clip") for k, x in spectra.items()}, config
         ), level
 

@@ -124,21 +124,14 @@ class Network(nn.Module):
         mean = self.variable("normalisation", "mean", jnp.zeros, x.shape[-1:]).value
         scale = self.variable("normalisation", "scale", jnp.ones, x.shape[-1:]).value
         x = (x - mean[None, None, None]) / scale[None, None, None]
-        if self.config.frequency_channel:
-            height = jnp.linspace(-1.7, 1.7, x.shape[2])[None, None, :, None]  # Unit variance.
-            x = jnp.concatenate([x, jnp.broadcast_to(height, (*x.shape[:3], 1))], -1)
+        if self.config.contrast_channel:
+            # Textures such as rain and surf differ by a few dB around each band's own level.
+            contrast = 2 * jnp.tanh(3 * (x - x.mean(1, keepdims=True)))
+            x = jnp.concatenate([x, contrast], -1)
         body = LSCNet if self.config.architecture == "lscnet" else SCNet
         x = body(self.config, name="body")(x.astype(self.dtype), batch).astype(jnp.float32)
-        embedding = self._pool(x)
+        embedding = x.mean((1, 2))
         logits = nn.Dense(self.classes, name="head")(
             embedding if keep is None else embedding * keep
         )
         return Output(logits, embedding)
-
-    @nn.nowrap
-    def _pool(self, x: Image) -> Array:
-        if self.config.pooling == "salient":
-            return (x.mean((1, 2)) + x.mean(2).max(1)) / 2
-        if self.config.pooling == "attention":
-            return (nn.softmax(nn.Dense(1, name="attention")(x), axis=(1, 2)) * x).sum((1, 2))
-        return x.mean((1, 2))

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from lscnet_jax.config import AugmentConfig, Config
+from lscnet_jax.config import AugmentConfig
 from lscnet_jax.features.frames import FLOOR
-from lscnet_jax.features.frontend import features_of
 
 Crops = Float[Array, "source time frequency channel"]
 
@@ -17,26 +16,15 @@ class Draws(NamedTuple):
     """One example's random numbers, uniform from 0 to 1."""
 
     gain: Array
-    tilt: Array
     stretch: Array
     shift: Array
     mix: Array
     ratio: Array
-    time_width: Array
-    time_place: Array
-    band_width: Array
-    band_place: Array
 
 
-def _context(config: Config) -> int:
-    """Frames at each end of a crop that separating it again uses up."""
-    return config.features.harmonic_length // 2 if config.augment.separate_after_mixing else 0
-
-
-def margin_frames(config: Config, window: int) -> int:
+def margin_frames(config: AugmentConfig, window: int) -> int:
     """How far outside its window a crop can reach."""
-    reach = window / 2 + _context(config)
-    return _context(config) + math.ceil(reach * config.augment.stretch)
+    return math.ceil(window / 2 * config.stretch)
 
 
 def _signed(draw: Array) -> Array:
@@ -66,12 +54,6 @@ def _mix(power: Crops, draws: Draws, config: AugmentConfig) -> tuple[Array, Arra
     return (weights[:, None, None, None] * power).sum(axis=0), shares
 
 
-def _band(size: int, most: int, width: Array, place: Array) -> Array:
-    width = jnp.floor(width * (min(most, size) + 1))
-    position = jnp.arange(size) - jnp.floor(place * (size - width + 1))
-    return (position >= 0) & (position < width)
-
-
 def make_example(
     tape: Float[Array, "frames frequency channel"],
     offset: Int[Array, " source"],
@@ -79,37 +61,23 @@ def make_example(
     start: Int[Array, " source"],
     uniform: Float[Array, " draws"],
     *,
-    fill: Float[Array, " channel"],
-    config: Config,
+    config: AugmentConfig,
     window: int,
 ) -> tuple[Float[Array, "time frequency channel"], Float[Array, " source"]]:
     """One training input in dB, and each source's share of its label.
 
     A source's clip lies on the tape from `offset` for `frames`, and wraps around at its ends.
     """
-    augment, draws = config.augment, Draws(*uniform)
-    steps = jnp.arange(-_context(config), window + _context(config))
-    if augment.stretch:
-        middle, rate = (window - 1) / 2, (1 + augment.stretch) ** _signed(draws.stretch)
+    draws, steps = Draws(*uniform), jnp.arange(window)
+    if config.stretch:
+        middle, rate = (window - 1) / 2, (1 + config.stretch) ** _signed(draws.stretch)
         steps = jnp.round(middle + (steps - middle) * rate).astype(jnp.int32)
     crops = tape[offset[:, None] + (start[:, None] + steps[None]) % frames[:, None]]
-    if augment.shift_bands:
-        crops = _shift(crops, augment.shift_bands * _signed(draws.shift))
-
-    x, shares = crops[0], jnp.ones(1)
-    if augment.gain_db or augment.tilt_db or augment.mixing != "none" or _context(config):
-        to_natural = math.log(10) / 10
-        power, shares = _mix(jnp.maximum(jnp.exp(crops * to_natural) - FLOOR, 0), draws, augment)
-        slope = augment.tilt_db * _signed(draws.tilt) * jnp.linspace(-1, 1, power.shape[1])
-        power *= jnp.exp((augment.gain_db * _signed(draws.gain) + slope) * to_natural)[
-            None, :, None
-        ]
-        x = jnp.log(power + FLOOR) / to_natural
-        if augment.separate_after_mixing:
-            mel = power[..., config.features.inputs.index("mel")]
-            mel = mel if config.features.spectrum == "power" else jnp.sqrt(mel)
-            x = features_of({"mel": mel}, config.features)
-
-    times = _band(window, augment.time_mask_frames, draws.time_width, draws.time_place)
-    bands = _band(x.shape[1], augment.frequency_mask_bands, draws.band_width, draws.band_place)
-    return jnp.where((times[:, None] | bands[None])[..., None], fill[None, None], x), shares
+    if config.shift_bands:
+        crops = _shift(crops, config.shift_bands * _signed(draws.shift))
+    if not config.gain_db and config.mixing == "none":
+        return crops[0], jnp.ones(1)
+    to_natural = math.log(10) / 10
+    power, shares = _mix(jnp.maximum(jnp.exp(crops * to_natural) - FLOOR, 0), draws, config)
+    power *= jnp.exp(config.gain_db * _signed(draws.gain) * to_natural)
+    return jnp.log(power + FLOOR) / to_natural, shares

@@ -30,7 +30,7 @@ def _stack(trees: Sequence[Any]) -> Any:
 class Feed:
     def __init__(self, run: Run, shards: Shards) -> None:
         self._shards, self._frames = shards, shards.catalog.frames.astype(np.int32)
-        self._margin = margin_frames(run.config, run.window_frames)
+        self._margin = margin_frames(run.config.augment, run.window_frames)
         self._span = run.window_frames + 2 * self._margin
 
         # Each device's places in the global batch. Places past its end are fillers.

@@ -39,7 +39,6 @@ class Rates(NamedTuple):
 
     learning: Any
     statistics: Any
-    average: Any
     active: Any
     """False for a step past the fold's end, which only fills out a call."""
 
@@ -127,10 +126,8 @@ class Sampler:
 
     def rates(self, step: int) -> Rates:
         train = self._config.train
-        averaged = step - min(round((1 - train.average_fraction) * self.steps), self.steps - 1)
         return Rates(
             np.float32(learning_rate(train, min(step, self.steps - 1), self.steps)),
             np.float32(max(2 / (step + 2), 0.05)),  # The first batches replace the initial values.
-            np.float32(1 / (max(averaged, 0) + 1)),
             np.bool_(step < self.steps),
         )

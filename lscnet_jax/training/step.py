@@ -29,20 +29,17 @@ class State(NamedTuple):
     first_moment: Any
     second_moment: Any
     step: Any
-    average_params: Any
-    average_statistics: Any
 
     @classmethod
     def initial(cls, variables: Tree) -> "State":
         params, statistics = pack(variables["params"]), pack(variables["batch_stats"])
         zeros, normalisation = np.zeros_like(params), pack(variables["normalisation"])
-        return cls(params, statistics, normalisation, zeros, zeros, np.int32(0), params, statistics)
+        return cls(params, statistics, normalisation, zeros, zeros, np.int32(0))
 
     def variables(self, shapes: Tree) -> Tree:
-        """The model to score and keep: the average so far, which before it starts is the latest."""
         vectors = {
-            "params": self.average_params,
-            "batch_stats": self.average_statistics,
+            "params": self.params,
+            "batch_stats": self.statistics,
             "normalisation": self.normalisation,
         }
         return {name: unpack(vector, shapes[name]) for name, vector in vectors.items()}
@@ -81,9 +78,7 @@ class Program(NamedTuple):
 def _step(program: Program, tape: Array, state: State, inputs: Inputs) -> tuple[State, Array]:
     config, shapes, examples = program.config, program.shapes, inputs.examples
     normalisation = unpack(state.normalisation, shapes["normalisation"])
-    make = functools.partial(
-        make_example, tape, fill=normalisation["mean"], config=config, window=program.window
-    )
+    make = functools.partial(make_example, tape, config=config.augment, window=program.window)
     x, shares = jax.vmap(make)(inputs.offset, inputs.frames, examples.start, examples.draws)
     targets = (shares[..., None] * jax.nn.one_hot(examples.label, program.classes)).sum(axis=1)
     weight = inputs.weight / config.train.batch_size
@@ -105,29 +100,17 @@ def _step(program: Program, tape: Array, state: State, inputs: Inputs) -> tuple[
     params = unpack(state.params, shapes["params"])
     gradient, (statistics, scores) = jax.grad(loss_of, has_aux=True)(params)
     gradient, scores = jax.lax.psum((pack(gradient, jnp), scores), AXIS)
-    return _update(program, state, gradient, pack(statistics, jnp), inputs.rates), scores
+    return _update(state, gradient, pack(statistics, jnp), inputs.rates), scores
 
 
-def _update(program: Program, state: State, gradient: Array, batch: Array, rates: Rates) -> State:
-    """Adam with decoupled decay of the kernels, then the running and the long-term averages."""
+def _update(state: State, gradient: Array, batch: Array, rates: Rates) -> State:
+    """A step of Adam, and of BatchNorm's running statistics."""
     adam: Any = optax.scale_by_adam()
     before = optax.ScaleByAdamState(state.step, state.first_moment, state.second_moment)
     direction, moments = adam.update(gradient, before)
-    if decay := program.config.train.weight_decay:
-        is_kernel = jax.tree.map(lambda x: np.full(x.shape, x.ndim > 1), program.shapes["params"])
-        direction += jnp.where(pack(is_kernel), decay * state.params, 0)
     params = state.params - rates.learning * direction
     statistics = optax.incremental_update(batch, state.statistics, rates.statistics)
-    new = State(
-        params,
-        statistics,
-        state.normalisation,
-        moments.mu,
-        moments.nu,
-        moments.count,
-        optax.incremental_update(params, state.average_params, rates.average),
-        optax.incremental_update(statistics, state.average_statistics, rates.average),
-    )
+    new = State(params, statistics, state.normalisation, moments.mu, moments.nu, moments.count)
     return jax.tree.map(lambda a, b: jnp.where(rates.active, a, b), new, state)
 
 

@@ -58,7 +58,7 @@ def test_depth_counts_convolutions(architecture, depth):
 
 @pytest.mark.parametrize(("depth", "count"), [(13, 540_516), (19, 883_026), (25, 1_353_120)])
 def test_parameters_match_table_2(depth, count):
-    network = Network(ModelConfig(depth=depth, width=1.0), 10)
+    network = Network(ModelConfig(depth=depth, width=1.0, contrast_channel=False), 10)
     assert count_parameters(network, 1) == pytest.approx(count, rel=0.01)
 
 

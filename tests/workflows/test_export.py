@@ -32,7 +32,7 @@ print(json.dumps([json.loads(session.get_modelmeta().custom_metadata_map["classe
 UNUSUAL = {
     "scnet": (
         {"inputs": ("c_sp", "stft"), "spectrum": "magnitude"},
-        {"architecture": "scnet", "pooling": "attention"},
+        {"architecture": "scnet"},
     ),
     "parts": (
         {
@@ -42,7 +42,7 @@ UNUSUAL = {
             "power": 1.5,
             "negative_residual": "zero",
         },
-        {"calibration": "time", "pooling": "salient", "frequency_channel": True},
+        {"calibration": "time", "contrast_channel": False},
     ),
 }
 

@@ -184,21 +184,8 @@ def test_bfloat16_learns_with_float32_weights(sounds):
 
 
 @pytest.mark.accelerator
-def test_whole_clips_with_an_inner_fold_and_every_augmentation(sounds):
-    settings = {
-        "train": {
-            "window_frames": 0,
-            "validation": True,
-            "weight_decay": 0.05,
-            "average_fraction": 0.3,
-        },
-        "augment": {
-            "mixing": "between_class",
-            "stretch": 0.1,
-            "shift_bands": 1,
-            "time_mask_frames": 3,
-        },
-    }
+def test_whole_clips_with_an_inner_fold_and_mixup(sounds):
+    settings = {"train.window_frames": 0, "train.validation": True, "augment.mixing": "mixup"}
     results = train(sounds, TINY, overrides=settings, folds=[1])
     assert results["accuracy"] > 0.85 and results["validation_accuracy"] > 0.85
 
