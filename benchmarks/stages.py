@@ -116,15 +116,13 @@ def train(setup: Setup) -> Cases:
 def evaluate(setup: Setup) -> Cases:
     from lscnet_jax.windows import window_count
 
-    data = class_folders(setup.folder, clips := 10 * setup.count(20), 5)
+    data = class_folders(setup.folder, clips := 10 * setup.count(60), 5)
     for name, settings in _MODELS.items():
         contenders = {OURS: functools.partial(call, "ours.evaluate", settings, data)}
         config = Config().override(settings)
         windows = clips * window_count(_FRAMES, config.train.window_frames)
         work = {"clips": clips, "gflop": 2e-9 * windows * _macs(config)}
-        yield race(
-            name, contenders | _torch("evaluate", settings, clips, _FRAMES), setup.repeats, **work
-        )
+        yield race(name, contenders | _torch("evaluate", settings, data), setup.repeats, **work)
 
 
 def predict(setup: Setup) -> Cases:

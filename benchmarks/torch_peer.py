@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from benchmarks import librosa_peer
 from benchmarks.measure import fastest
 from benchmarks.twin import ConvNormRelu, Twin
+from lscnet_jax import prepare
 from lscnet_jax.config import Config
 from lscnet_jax.windows import window_index
 
@@ -93,16 +94,22 @@ def _scorer(config: Config, mode: str, batch: int) -> Callable[[Any], list[int]]
     return score
 
 
-def evaluate(settings: dict[str, Any], clips: int, frames: int, mode: str) -> float:
-    """From features already in memory, at the best of three batch sizes."""
+def evaluate(settings: dict[str, Any], data: str, mode: str) -> float:
+    """From the same shards, at the best of three batch sizes."""
     config = Config().override(settings)
-    data = np.random.default_rng(0).standard_normal(
-        (clips, frames, *config.features.frame_shape), np.float32
+    shards = prepare(data, config)
+
+    def clips(count: int) -> Iterator[np.ndarray]:
+        return (frames.features for frames in shards.read(range(count)))
+
+    scorers = [
+        _scorer(config, mode, size) for size in ((32,) if mode == "compile" else (8, 32, 64))
+    ]
+    best = min(
+        scorers,
+        key=lambda score: fastest(lambda: score(clips(min(32, len(shards.catalog.entries)))), 2),
     )
-    sizes = (32,) if mode == "compile" else (8, 32, 64)
-    scorers = [_scorer(config, mode, size) for size in sizes]
-    best = min(scorers, key=lambda score: fastest(lambda: score(data[:16]), 1))
-    return fastest(lambda: best(data), 2)
+    return fastest(lambda: best(clips(len(shards.catalog.entries))), 2)
 
 
 def predict(settings: dict[str, Any], folder: str, mode: str, median: str) -> None:

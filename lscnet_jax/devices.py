@@ -49,6 +49,8 @@ def configure() -> None:
         return
     if jax.__version_info__ < _FIRST_UNCHECKED_JAX:
         _add_xla_flags()
+    # Our own threads keep the cores busy; handing each call to yet another only adds a wait.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     chosen = "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if not chosen and jax.config.values["jax_num_cpu_devices"] < 0:
         jax.config.update("jax_num_cpu_devices", min(cores(), 8))

@@ -20,6 +20,7 @@ from lscnet_jax.store.bundle import Variables
 from lscnet_jax.store.shards import Shards
 
 _GROUP_FRAMES = 2**13
+_OWN_BATCHES = 40
 
 
 class WindowScores(NamedTuple):
@@ -86,22 +87,19 @@ class Scorer:
                     peaks[owner].append(cut.level_db.max(axis=1))
                     yield cut.features
 
-        def launch(batch: np.ndarray) -> list[tuple[Array, Array]]:
-            return [self._apply(variables, batch) for variables in members]
+        def run(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            each, embedded = zip(*(self._apply(own, batch) for own in members), strict=True)
+            kept = np.stack(embedded, axis=1) if embed else np.empty((len(batch), len(members), 0))
+            return np.stack(each, axis=1), kept
 
-        probabilities, embeddings = [], []
-        # One batch ahead, so that the device works while the host collects.
-        launched = itertools.chain(map(launch, self._batches(all_windows())), [[]])
-        for outputs, _ in itertools.pairwise(launched):
-            probabilities.append(np.stack([each for each, _ in outputs], axis=1))
-            embeddings.append(
-                np.stack([e if embed else np.empty((len(e), 0)) for _, e in outputs], axis=1)
-            )
+        # Past its first batches the work is one long recording's, and takes every core.
+        batches = self._batches(all_windows())
+        outputs = [*map(run, itertools.islice(batches, _OWN_BATCHES)), *ordered_map(run, batches)]
         if not peaks:
             return {}
         peak_db = [np.concatenate(parts) for parts in peaks.values()]
         ends = np.cumsum([len(each) for each in peak_db])
-        by_clip = (np.split(np.concatenate(each), ends) for each in (probabilities, embeddings))
+        by_clip = (np.split(np.concatenate(each), ends) for each in zip(*outputs, strict=True))
         return dict(zip(peaks, map(WindowScores, *by_clip, peak_db), strict=True))
 
     def _batches(self, arrays: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -135,7 +133,8 @@ class Scorer:
             return rows, [self.pooled(scores) for scores in self.score(pieces).values()]
 
         frames = np.maximum(shards.catalog.frames[clips], self._window)
-        cuts = np.flatnonzero(np.diff(np.cumsum(frames) // _GROUP_FRAMES)) + 1
+        count = 4 * math.ceil(frames.sum() / (4 * _GROUP_FRAMES))  # So that threads end together.
+        cuts = np.flatnonzero(np.diff((np.cumsum(frames) - 1) * count // frames.sum())) + 1
         groups = np.split(np.arange(len(clips)), cuts) if len(clips) else []
         probabilities = np.zeros((len(clips), self._classes), np.float32)
         with hosts.together():

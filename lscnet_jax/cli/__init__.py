@@ -1,5 +1,6 @@
 """The `lscnet` command: parse, call, print. Heavy modules load only once a command runs."""
 
+import gc
 import logging
 import os
 import shlex
@@ -53,4 +54,12 @@ def main(command: str | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     program = sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv
-    sys.exit(run([*([command] if command else []), *sys.argv[1:]], program))
+    # Importing JAX makes a million lasting objects. Searching them for garbage, as they come and
+    # again at the exit, would take a fifth of a short command's time.
+    gc.set_threshold(100_000)
+    status = run([*([command] if command else []), *sys.argv[1:]], program)
+    if status > 128:  # Do not wait for a thread that is in the middle of a long recording.
+        sys.stdout.flush()
+        os._exit(status)
+    gc.freeze()
+    sys.exit(status)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from lscnet_jax import devices
 from lscnet_jax.config import FeatureConfig
 from lscnet_jax.errors import DataError
 from lscnet_jax.features.median import running_median
@@ -62,11 +63,14 @@ def soft_parts(
     return Parts(*parts) if residual else Parts(parts[0], parts[1], jnp.zeros_like(unit))
 
 
-@functools.partial(jax.jit, static_argnames=("config", "residual"))
-def _separate(spectrogram: Array, config: FeatureConfig, residual: bool) -> Parts:
+# Compiled apart: in one program, XLA would find both medians afresh for each of the three parts.
+@functools.partial(jax.jit, static_argnames="config")
+def _medians_of(spectrogram: Array, config: FeatureConfig) -> tuple[Array, Array]:
     margins = [(0, 0)] * (spectrogram.ndim - 2) + [(config.harmonic_length // 2,) * 2, (0, 0)]
-    padded = jnp.pad(jnp.abs(spectrogram).astype(jnp.float32), margins, mode="symmetric")
-    return soft_parts(spectrogram, *medians(padded, config), config, residual)
+    return medians(jnp.pad(jnp.abs(spectrogram).astype(jnp.float32), margins, "symmetric"), config)
+
+
+_soft_parts = jax.jit(soft_parts, static_argnames=("config", "residual"))
 
 
 def separate(
@@ -94,7 +98,8 @@ def separate(
         power=power,
         negative_residual=negative_residual,
     )
+    devices.configure()
     spectrogram = jnp.asarray(spectrogram)
     if spectrogram.ndim < 2 or not spectrogram.size:
         raise DataError(f"A spectrogram has shape (..., time, frequency), not {spectrogram.shape}.")
-    return _separate(spectrogram, config, residual)
+    return _soft_parts(spectrogram, *_medians_of(spectrogram, config), config, residual)

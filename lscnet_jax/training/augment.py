@@ -47,7 +47,7 @@ def _mix(power: Crops, draws: Draws, config: AugmentConfig) -> tuple[Array, Arra
     ratio = jnp.where(draws.mix < config.mix_probability, draws.ratio, 1)
     shares = weights = jnp.stack([ratio, 1 - ratio])
     if config.mixing == "between_class":
-        # Tokozume et al. (2018): the label's shares are the amplitudes at equal loudness.
+        # Between-class learning: the label's shares are the amplitudes at equal loudness.
         loudness = power.sum(axis=(2, 3)).max(axis=1) + FLOOR
         weights = jnp.square(shares) * (loudness.min() / loudness)
         weights = weights / jnp.maximum(weights.sum(), 1e-30)

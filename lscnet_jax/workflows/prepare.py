@@ -43,7 +43,7 @@ def _key(dataset: Dataset, features: FeatureConfig) -> str:
             status = os.stat(path)  # noqa: PTH116
         except OSError:
             return []
-        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
     clips = [
         [c.id, c.path, c.label, c.fold, c.group, c.start_s, c.end_s, *version(c.path)]
