@@ -8,14 +8,20 @@ import jax
 import numpy as np
 from flax import traverse_util
 
+from lscnet_jax.config import ModelConfig
 from lscnet_jax.models import kernels
 from lscnet_jax.models.networks import Network
 
 Tree = dict[str, Any]
 
 
+def shapes_of(network: Network, channels: int) -> Tree:
+    return _shapes(network.config, network.classes, channels)
+
+
 @functools.cache
-def shapes_of(network: Any, channels: int) -> Tree:
+def _shapes(config: ModelConfig, classes: int, channels: int) -> Tree:
+    network = Network(config, classes)
     example = jax.ShapeDtypeStruct((1, 8, 8, channels), np.float32)
     with kernels.plain():
         return dict(jax.eval_shape(lambda x: network.init(jax.random.key(0), x), example))

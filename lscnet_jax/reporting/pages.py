@@ -28,7 +28,7 @@ def confusion_of(labels: np.ndarray, guesses: np.ndarray, classes: Sequence[str]
     rows = [
         list(zip(*row, strict=True)) for row in zip(counts.tolist(), shares.tolist(), strict=True)
     ]
-    return Confusion([classes[i] for i in shown.tolist()], rows, len(shown) == len(classes))
+    return Confusion([classes[int(i)] for i in shown], rows, len(shown) == len(classes))
 
 
 def render(template: str, **values: Any) -> str:
