@@ -18,7 +18,7 @@ from lscnet_jax.presets import PRESETS, load_config, parse_overrides
         ("model.depth", 20, "nearest valid value is 19"),
         ("features.inputs", ["c_mrs"], "Did you mean c_ms"),
         ("features.harmonic_length", 16, "odd"),
-        ("features.hop_samples", 4096, "at most 1024"),
+        ("features.hop_samples", 4096, "at most 2048"),
     ],
 )
 def test_a_bad_setting_is_named_with_the_nearest_good_one(name, value, message):

@@ -1,4 +1,5 @@
 import errno
+import glob
 import json
 import os
 import resource
@@ -64,9 +65,12 @@ def test_a_signal_saves_and_prints_the_command_that_resumes(workdir, sounds, num
 
 
 def test_kills_at_each_stage_change_nothing(workdir, own_sounds):
+    def exists(*patterns):  # A later sign too, in case the first is gone before we look.
+        return any(map(glob.glob, patterns))
+
     stages = [
-        lambda: any(Path("cache/shards").glob("*/.parts/*/*")),
-        lambda: any(Path("w/folds").glob("fold1/checkpoints/8*")),
+        lambda: exists("cache/shards/*/.parts/*/*", "w/run.json"),
+        lambda: exists("w/folds/fold1/checkpoints/8*", "w/folds/fold2"),
         lambda: Path("w/folds/fold1/outcome.json").exists(),
         lambda: Path("w/predictions.csv").exists(),
     ]
