@@ -1,17 +1,25 @@
-"""Work on threads, for jobs such as decoding that release the interpreter lock."""
+"""Work on threads, and for large jobs in processes, which share no interpreter lock."""
 
+import gc
 import os
+import signal
+import threading
+import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_MOST_PROCESSES = 5  # Each takes 250 MB or more; further cores go to threads within them.
+_CORES = "LSCNET_CORES"
 
 
 def cores() -> int:
-    """The number of cores that this process may run on."""
+    """The number of cores that this process may run on, or a worker's share of them."""
+    if share := os.environ.get(_CORES):
+        return int(share)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -31,3 +39,37 @@ def ordered_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _exit_with(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    gc.set_threshold(100_000)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def processes_for(tasks: int) -> int:
+    """How many workers would each get enough tasks, of some 256 clips, to repay starting."""
+    return max(min(cores(), tasks // 2, _MOST_PROCESSES), 1)
+
+
+def process_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result]:
+    """Like `map`, in new processes that use the CPU only and end when this one does."""
+    from loky import ProcessPoolExecutor
+
+    workers = processes_for(len(items))
+    share = str(-(-cores() // workers))
+    names = (_CORES, "PJRT_NPROC", "JAX_NUM_CPU_DEVICES", "OPENBLAS_NUM_THREADS")
+    environment = dict.fromkeys(names, share) | {"JAX_PLATFORMS": "cpu"}
+    pool = ProcessPoolExecutor(
+        workers, initializer=_exit_with, initargs=(os.getpid(),), env=environment
+    )
+    try:
+        for future in [pool.submit(function, item) for item in items]:
+            yield future.result()
+    finally:
+        pool.shutdown(kill_workers=True)

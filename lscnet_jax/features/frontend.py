@@ -18,7 +18,7 @@ from lscnet_jax.features import separation, spectrogram
 from lscnet_jax.features.frames import FLOOR, Frames
 
 _BLOCK_SAMPLES = 2**18  # Windowed samples in a block: its FFT stays in a core's cache.
-_PIECE_BLOCKS = 8
+_PIECE_BLOCKS = 4
 _BATCH_BLOCKS = 16
 _NAMES = {"mel": MEL_INPUTS, "stft": STFT_INPUTS}  # Whole, harmonic, percussive, residual.
 Spectra = dict[str, Array]

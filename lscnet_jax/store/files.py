@@ -63,8 +63,8 @@ def whole_file(path: epath.Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
             partial.unlink(missing_ok=True)
 
 
-def write_whole(path: epath.Path, content: bytes | str) -> None:
-    with whole_file(path) as file:
+def write_whole(path: epath.Path, content: bytes | str, *, sync: bool = True) -> None:
+    with whole_file(path, sync=sync) as file:
         file.write(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
@@ -74,11 +74,13 @@ def digest(content: Any) -> str:
     return xxhash.xxh3_64_hexdigest(data)
 
 
-def write_document(path: epath.Path, kind: str, version: int, content: dict[str, Any]) -> None:
+def write_document(
+    path: epath.Path, kind: str, version: int, content: dict[str, Any], *, sync: bool = True
+) -> None:
     """JSON with its format's name and version, and a checksum of the rest."""
     header = {"format": f"lscnet-{kind}", "version": version, "checksum": digest(content)}
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in (header | content).items())
-    write_whole(path, "{\n" + ",\n".join(lines) + "\n}\n")
+    write_whole(path, "{\n" + ",\n".join(lines) + "\n}\n", sync=sync)
 
 
 def read_document(path: epath.Path, kind: str, version: int) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Turning clips into records, in parts that a killed job need not make again."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,14 +8,22 @@ from typing import NamedTuple
 import numpy as np
 from etils import epath
 
+from lscnet_jax import runtime
 from lscnet_jax.config import FeatureConfig
 from lscnet_jax.datasets.clips import Clip
 from lscnet_jax.features.frames import Frames
 from lscnet_jax.features.recording import MAX_HOURS, Recording, file_source, in_groups
-from lscnet_jax.parallel import ordered_map
+from lscnet_jax.parallel import ordered_map, process_map, processes_for
 from lscnet_jax.progress import progress
-from lscnet_jax.store.files import DamagedError, read_document, write_document
-from lscnet_jax.store.shards import MAX_CLIP_BYTES, VERSION, Codec, find_damage, write_shard
+from lscnet_jax.store.files import DamagedError, PathLike, read_document, write_document
+from lscnet_jax.store.shards import (
+    MAX_CLIP_BYTES,
+    SHARD_CLIPS,
+    VERSION,
+    Codec,
+    find_damage,
+    write_shard,
+)
 
 _GROUP_CLIPS = 16
 
@@ -94,20 +103,43 @@ class Part(NamedTuple):
             return False
 
 
-def write_parts(parts: Sequence[Part], features: FeatureConfig, classes: Sequence[str]) -> None:
-    parts = [part for part in parts if not part.is_finished()]
-    clips = [clip for part in parts for clip in part.clips]
-    results = extract(clips, features, classes)
+def _write(parts: Sequence[Part], features: FeatureConfig, classes: Sequence[str]) -> Iterator[int]:
+    """Write parts, yielding the number of clips done since the last time."""
+    results = extract([clip for part in parts for clip in part.clips], features, classes)
 
     def payloads(count: int, found: list[Facts]) -> Iterator[bytes]:
         for facts, payload in itertools.islice(results, count):
             found.append(facts)
-            bar.update()
             if payload:
                 yield payload
 
-    with progress("features", len(clips), "clip") as bar:
-        for part in parts:
-            found: list[Facts] = []
-            offsets = write_shard(part.path, payloads(len(part.clips), found))
-            write_document(part.document, "part", VERSION, {"facts": found, "offsets": offsets})
+    for part in parts:
+        found: list[Facts] = []
+        content = {
+            "facts": found,
+            "offsets": write_shard(part.path, payloads(len(part.clips), found)),
+        }
+        write_document(part.document, "part", VERSION, content, sync=False)
+        yield len(found)
+
+
+def _in_worker(
+    features: FeatureConfig, classes: Sequence[str], cache: PathLike | None, part: Part
+) -> int:
+    runtime.start(cache)
+    return sum(_write([part], features, classes))
+
+
+def write_parts(
+    parts: Sequence[Part], features: FeatureConfig, classes: Sequence[str], cache: PathLike | None
+) -> None:
+    parts = [part for part in parts if not part.is_finished()]
+    clips = sum(len(part.clips) for part in parts)
+    if processes_for(min(len(parts), -(-clips // SHARD_CLIPS))) > 1:
+        counts = process_map(functools.partial(_in_worker, features, classes, cache), parts)
+    else:
+        runtime.start(cache)
+        counts = _write(parts, features, classes)
+    with progress("features", clips, "clip") as bar:
+        for count in counts:
+            bar.update(count)

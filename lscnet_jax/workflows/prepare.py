@@ -157,5 +157,4 @@ def prepare(
         with hosts.together():
             if hosts.is_primary():
                 _clear(folder, key)
-        runtime.start(cache)
-        return sharding.build(folder, dataset, features, source, key, skip_bad)
+        return sharding.build(folder, dataset, features, source, key, skip_bad, cache)

@@ -13,7 +13,7 @@ from lscnet_jax.datasets.clips import Dataset
 from lscnet_jax.errors import DataError, StoreError
 from lscnet_jax.progress import log
 from lscnet_jax.store.catalog import Catalog
-from lscnet_jax.store.files import DamagedError
+from lscnet_jax.store.files import DamagedError, PathLike
 from lscnet_jax.store.shards import (
     SHARD_CLIPS,
     Shard,
@@ -71,13 +71,14 @@ def build(
     source: dict[str, Any],
     key: str,
     skip_bad: bool,
+    cache: PathLike | None,
 ) -> Shards:
     parts = [
         Part(folder / PARTS / key / f"{number:05}.tfrecord", clips)
         for number, (_, _, clips) in enumerate(_by_fold(dataset.clips))
     ]
     with hosts.together():
-        write_parts(hosts.share(parts), features, dataset.classes)
+        write_parts(hosts.share(parts), features, dataset.classes, cache)
     with hosts.together():
         if not all(part.document.exists() for part in parts):
             raise StoreError(f"{folder} must be on storage that all hosts share. See --cache.")

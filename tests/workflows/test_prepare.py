@@ -101,6 +101,19 @@ def test_an_interrupted_prepare_keeps_its_finished_parts(own_sounds, monkeypatch
     assert asked == [45, 25]
 
 
+def test_worker_processes_write_the_same_shards(sounds, monkeypatch):
+    settings = {"features.inputs": "c_msr"}
+    expected = prepare(sounds, overrides=settings, out="threads")
+    monkeypatch.setenv("LSCNET_CORES", "2")
+    for module in (sharding, extraction):
+        monkeypatch.setattr(module, "SHARD_CLIPS", 9)
+    monkeypatch.delattr(extraction, "extract")
+    found = prepare(sounds, overrides=settings, out="processes")
+    assert found.catalog == expected.catalog
+    for ours, theirs in zip(found.read(range(45)), expected.read(range(45)), strict=True):
+        np.testing.assert_array_equal(ours.features, theirs.features)
+
+
 def test_shards_with_other_features_or_a_newer_format_are_refused(sounds, tmp_path):
     prepare(sounds, TINY, out="out")
     with pytest.raises(ConfigError, match=r"features\.bands is 16 there and 8 here"):
