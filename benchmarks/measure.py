@@ -1,8 +1,8 @@
 """Timing contenders, each in a process of its own, in turns."""
 
+import contextlib
 import importlib.metadata
 import json
-import os
 import platform
 import re
 import subprocess
@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import psutil
 
 from lscnet_jax.parallel import cores
 
@@ -31,26 +33,32 @@ class Setup(NamedTuple):
 class Timing(NamedTuple):
     seconds: float
     peak_mb: float
-    """The largest resident size of any one process."""
+    """The most that the process and its children held at once."""
     output: str
 
 
 Contender = Callable[[], Timing]
 
 
+def _resident_mb(parent: psutil.Process) -> float:
+    with contextlib.suppress(psutil.Error):
+        return sum(p.memory_info().rss for p in [parent, *parent.children(recursive=True)]) / 2**20
+    return 0
+
+
 def whole_process(*arguments: Any) -> Timing:
     """Time a Python command from start to exit."""
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *map(str, arguments)], cwd=ROOT, stdout=subprocess.PIPE, text=True
-    ) as child:
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
+    start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
+    child = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    watched, peak_mb = psutil.Process(child.pid), 0.0
+    while True:
+        peak_mb = max(peak_mb, _resident_mb(watched))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            output = child.communicate(timeout=0.25)[0]
+            break
     if child.returncode:
-        raise RuntimeError(f"{child.args} exited with {child.returncode}")
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return Timing(time.perf_counter() - start, usage.ru_maxrss / unit, output)
+        raise RuntimeError(f"{command} exited with {child.returncode}")
+    return Timing(time.perf_counter() - start, peak_mb, output)
 
 
 def lscnet(*arguments: Any) -> Timing:

@@ -22,11 +22,11 @@ _CPU_MODES = ("eager", "channels-last", "compile")
 _MODELS = {
     "quick": {},
     "LSCNet-19": {"model.width": 1.0},
-    "LSCNet-13, width 0.75, 70 x 40": {
+    "LSCNet-13, width 0.75, 72 x 40": {
         "model.depth": 13,
         "model.width": 0.75,
         "features.bands": 40,
-        "train.window_frames": 70,
+        "train.window_frames": 72,
     },
 }
 

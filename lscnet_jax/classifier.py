@@ -23,7 +23,7 @@ from lscnet_jax.store.files import PathLike
 
 EVENT_THRESHOLD = 0.5
 _ALL_BUT_UNHEARD = 0.9
-_GROUP_CLIPS = 16
+_GROUP_CLIPS = 32
 Audio = PathLike | np.ndarray | Sequence[PathLike | np.ndarray]
 Result = TypeVar("Result")
 

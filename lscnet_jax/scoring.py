@@ -8,19 +8,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import jax_utils
 from jaxtyping import Array, Float
 
 from lscnet_jax import hosts, windows
 from lscnet_jax.config import ModelConfig
 from lscnet_jax.features.frames import Frames
-from lscnet_jax.models.networks import Network
+from lscnet_jax.models.networks import Network, widths_of
 from lscnet_jax.parallel import ordered_map
 from lscnet_jax.store.bundle import Variables
 from lscnet_jax.store.shards import Shards
 
 _GROUP_FRAMES = 2**13
-_OWN_BATCHES = 40
+_OWN_LOADS = 4
+# Batches in one call to a device, and input cells in each. A CPU's fit its cache.
+_CPU_LOAD, _ACCELERATOR_LOAD = (8, 2**15), (1, 2**20)
 
 
 class WindowScores(NamedTuple):
@@ -39,8 +43,23 @@ def apply_network(network: Network, variables: Variables, x: Array) -> tuple[Arr
 
 
 @functools.cache
-def _compiled(model: ModelConfig, classes: int) -> Callable[[Variables, Any], tuple[Array, Array]]:
-    return jax.jit(functools.partial(apply_network, Network(model, classes)))
+def _compiled(model: ModelConfig, classes: int) -> Callable[..., tuple[Array, Array]]:
+    """(variables, windows, used) -> outputs, with leading axes (device, turn, window).
+
+    Each device takes its batches in turn, and skips those that are not `used`.
+    """
+    network, embedding = Network(model, classes), widths_of(model).embedding
+
+    def skip(_: Variables, x: Array) -> tuple[Array, Array]:
+        return jnp.zeros((len(x), classes)), jnp.zeros((len(x), embedding))
+
+    def in_turn(variables: Variables, batches: Array, used: Array) -> tuple[Array, Array]:
+        apply = functools.partial(apply_network, network)
+        return jax.lax.map(
+            lambda each: jax.lax.cond(each[0], apply, skip, variables, each[1]), (used, batches)
+        )
+
+    return jax.pmap(in_turn, devices=jax.local_devices())
 
 
 def cut_windows(pieces: Iterable[Frames], window: int) -> Iterator[Frames]:
@@ -59,6 +78,27 @@ def cut_windows(pieces: Iterable[Frames], window: int) -> Iterator[Frames]:
         yield Frames(held.features[index], held.level_db[index])
 
 
+def _loads(arrays: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, int]]:
+    """Windows in arrays of one size, (turn, device, window, ...), each with how many it holds."""
+    turns, cells = _CPU_LOAD if jax.default_backend() == "cpu" else _ACCELERATOR_LOAD
+    load, flat, filled = None, np.empty(0), 0
+    for array in arrays:
+        while len(array):
+            if load is None:
+                size = max(cells // math.prod(array.shape[1:3]), 1)
+                load = np.zeros(
+                    (turns, jax.local_device_count(), size, *array.shape[1:]), np.float32
+                )
+                flat = load.reshape(-1, *array.shape[1:])
+            taken, array = array[: len(flat) - filled], array[len(flat) - filled :]
+            flat[filled : filled + len(taken)] = taken
+            if (filled := filled + len(taken)) == len(flat):
+                yield load, filled
+                load, filled = None, 0
+    if load is not None:
+        yield load, filled
+
+
 class Scorer:
     """Runs an ensemble over windows, in batches of one fixed size."""
 
@@ -68,17 +108,12 @@ class Scorer:
         self._apply = _compiled(model, len(classes))
         self._window, self._classes = window, len(classes)
         self.background = windows.background_index(classes)
-        devices = jax.local_devices()
-        self._on_cpu = devices[0].platform == "cpu"
-        # Threads share one CPU device; accelerators take groups of clips in turn.
-        placed = [jax.device_put(list(members), d) for d in devices[: 1 if self._on_cpu else None]]
-        self._members = itertools.cycle(placed)
+        self._members = [jax_utils.replicate(variables) for variables in members]
 
     def score(
         self, pieces: Iterable[tuple[int, Frames]], *, embed: bool = False
     ) -> dict[int, WindowScores]:
         """Score clips that arrive as (clip, next frames). Windows of many clips share a batch."""
-        members = next(self._members)
         peaks: dict[int, list[np.ndarray]] = defaultdict(list)
 
         def all_windows() -> Iterator[np.ndarray]:
@@ -87,35 +122,28 @@ class Scorer:
                     peaks[owner].append(cut.level_db.max(axis=1))
                     yield cut.features
 
-        def run(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            each, embedded = zip(*(self._apply(own, batch) for own in members), strict=True)
-            kept = np.stack(embedded, axis=1) if embed else np.empty((len(batch), len(members), 0))
-            return np.stack(each, axis=1), kept
+        def run(load: tuple[np.ndarray, int]) -> list[np.ndarray]:
+            batches, filled = load
+            turns, devices, size = batches.shape[:3]
+            used = np.arange(turns * devices).reshape(turns, devices) * size < filled
+            outputs = [self._apply(own, batches.swapaxes(0, 1), used.T) for own in self._members]
+            kept = list(zip(*outputs, strict=True))[: 1 + embed]
+            arrays = [np.stack(each, axis=3).swapaxes(0, 1) for each in kept]
+            arrays = [each.reshape(-1, *each.shape[3:])[:filled] for each in arrays]
+            return arrays if embed else [*arrays, arrays[0][..., :0]]
 
-        # Past its first batches the work is one long recording's, and takes every core.
-        batches = self._batches(all_windows())
-        outputs = [*map(run, itertools.islice(batches, _OWN_BATCHES)), *ordered_map(run, batches)]
+        # Past its first loads the work is one long recording's, which is read while it is scored.
+        loads = _loads(all_windows())
+        outputs = [
+            *map(run, itertools.islice(loads, _OWN_LOADS)),
+            *ordered_map(run, loads, threads=1),
+        ]
         if not peaks:
             return {}
         peak_db = [np.concatenate(parts) for parts in peaks.values()]
         ends = np.cumsum([len(each) for each in peak_db])
         by_clip = (np.split(np.concatenate(each), ends) for each in zip(*outputs, strict=True))
         return dict(zip(peaks, map(WindowScores, *by_clip, peak_db), strict=True))
-
-    def _batches(self, arrays: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        batch, filled = None, 0
-        for array in arrays:
-            cells = 2**15 if self._on_cpu else 2**20
-            size = max(cells // math.prod(array.shape[1:3]), 1)
-            while len(array):
-                batch = np.zeros((size, *array.shape[1:]), np.float32) if batch is None else batch
-                taken, array = array[: size - filled], array[size - filled :]
-                batch[filled : filled + len(taken)] = taken
-                if (filled := filled + len(taken)) == size:
-                    yield batch
-                    batch, filled = None, 0
-        if batch is not None:
-            yield batch
 
     def pooled(self, scores: WindowScores) -> Float[np.ndarray, " classes"]:
         """A clip's uncalibrated probabilities: the mean over members, pooled over windows."""
@@ -138,6 +166,6 @@ class Scorer:
         groups = np.split(np.arange(len(clips)), cuts) if len(clips) else []
         probabilities = np.zeros((len(clips), self._classes), np.float32)
         with hosts.together():
-            for rows, pooled in ordered_map(score_group, hosts.share(groups)):
+            for rows, pooled in ordered_map(score_group, hosts.share(groups), threads=2):
                 probabilities[rows] = pooled
         return hosts.total(probabilities) if len(clips) else probabilities
