@@ -1,12 +1,12 @@
 """Times and memory that have a budget and no peer. Each stage yields its cases."""
 
-import json
+import functools
 import shutil
 import sys
 from typing import Any
 
 from benchmarks.audio import class_folders, long_recording
-from benchmarks.measure import Setup, Timing, lscnet, whole_process
+from benchmarks.measure import OURS, Setup, Timing, call, lscnet, race, whole_process
 from benchmarks.stages import Cases
 
 
@@ -38,15 +38,17 @@ def timeline(setup: Setup) -> Cases:
 
 
 def scale(setup: Setup) -> Cases:
-    """UrbanSound8K's clip count and ten times that: `prepare`, and one epoch, streamed and not."""
+    """UrbanSound8K's clip count and ten times that: `prepare`, an epoch, the streamed rate."""
     for clips in (setup.count(8732), setup.count(87320)):
         data, shards = class_folders(setup.folder, clips, 1.5, 22050), setup.folder / "scale-shards"
         shutil.rmtree(shards, ignore_errors=True)
         yield _case(f"prepare, {clips} clips", lscnet("prepare", "--data", data, "--out", shards))
-        for way, budget_mb in (("streamed", 64), ("resident", 2**20)):
-            shutil.rmtree(workdir := setup.folder / "scale-run", ignore_errors=True)
-            flags = ["--config.train.epochs=1", f"--config.runtime.memory_budget_mb={budget_mb}"]
-            timing = lscnet("train", "--data", shards, "--workdir", workdir, "--folds", 1, *flags)
-            facts = json.loads((workdir / "folds/fold1/outcome.json").read_text())["facts"]
-            rate = facts["steps"] / facts["seconds"]
-            yield _case(f"one epoch, {clips} clips, {way}", timing, steps_per_second=rate)
+        shutil.rmtree(workdir := setup.folder / "scale-run", ignore_errors=True)
+        flags = ["--config.train.epochs=1", "--config.runtime.memory_budget_mb=64"]
+        timing = lscnet("train", "--data", shards, "--workdir", workdir, "--folds", 1, *flags)
+        yield _case(f"one epoch and its scoring, {clips} clips, streamed", timing)
+    contenders = {
+        name: functools.partial(call, "ours.train", {"runtime.memory_budget_mb": mb}, shards, 100)
+        for name, mb in ((OURS, 64), ("resident", 2**20))
+    }
+    yield race(f"100 steps, {clips} clips, streamed", contenders, setup.repeats)

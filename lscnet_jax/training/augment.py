@@ -55,7 +55,7 @@ def _mix(power: Crops, draws: Draws, config: AugmentConfig) -> tuple[Array, Arra
 
 
 def make_example(
-    tape: Float[Array, "frames frequency channel"],
+    tape: Float[Array, "frames cells"],
     offset: Int[Array, " source"],
     frames: Int[Array, " source"],
     start: Int[Array, " source"],
@@ -63,16 +63,19 @@ def make_example(
     *,
     config: AugmentConfig,
     window: int,
+    bands: int,
 ) -> tuple[Float[Array, "time frequency channel"], Float[Array, " source"]]:
     """One training input in dB, and each source's share of its label.
 
     A source's clip lies on the tape from `offset` for `frames`, and wraps around at its ends.
+    Frames are flat there: given an axis of one channel, XLA copies the whole tape in every call.
     """
     draws, steps = Draws(*uniform), jnp.arange(window)
     if config.stretch:
         middle, rate = (window - 1) / 2, (1 + config.stretch) ** _signed(draws.stretch)
         steps = jnp.round(middle + (steps - middle) * rate).astype(jnp.int32)
     crops = tape[offset[:, None] + (start[:, None] + steps[None]) % frames[:, None]]
+    crops = crops.reshape(len(offset), window, bands, -1)
     if config.shift_bands:
         crops = _shift(crops, config.shift_bands * _signed(draws.shift))
     if not config.gain_db and config.mixing == "none":

@@ -58,7 +58,7 @@ class Feed:
         tape = np.zeros((size, *self._shards.features.frame_shape), np.float32)
         for offset, frames in zip(offsets, self._shards.read(range(len(offsets))), strict=True):
             tape[offset : offset + len(frames.features)] = frames.features
-        return jax_utils.replicate(tape), offsets
+        return jax_utils.replicate(tape.reshape(size, -1)), offsets
 
     def _spans(self, clips: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Just the frames that the crops can reach, a span a crop, reading each clip once."""
@@ -70,7 +70,7 @@ class Feed:
             np.split(order, firsts[1:]), self._shards.read(unique), strict=True
         ):
             spans[crops] = frames.features[reach[crops] % len(frames.features)]
-        return spans.reshape(len(clips), -1, *spans.shape[2:])
+        return spans.reshape(len(clips), -1, spans[0, 0].size)
 
     def load(self, samplers: Sequence[Sampler], steps: Sequence[range]) -> tuple[Any, Inputs]:
         """The tape and the inputs, with axes (device, fold, step), for some steps of each fold."""

@@ -78,7 +78,8 @@ class Program(NamedTuple):
 def _step(program: Program, tape: Array, state: State, inputs: Inputs) -> tuple[State, Array]:
     config, shapes, examples = program.config, program.shapes, inputs.examples
     normalisation = unpack(state.normalisation, shapes["normalisation"])
-    make = functools.partial(make_example, tape, config=config.augment, window=program.window)
+    shape = {"window": program.window, "bands": config.features.frame_shape[0]}
+    make = functools.partial(make_example, tape, config=config.augment, **shape)
     x, shares = jax.vmap(make)(inputs.offset, inputs.frames, examples.start, examples.draws)
     targets = (shares[..., None] * jax.nn.one_hot(examples.label, program.classes)).sum(axis=1)
     weight = inputs.weight / config.train.batch_size

@@ -14,7 +14,9 @@ def example(draws, tape=TAPE, **settings):
     config = AugmentConfig(**OFF | settings)
     sources = np.array([[0, 40], [40, 5], [10, 3]])[:, : 1 + (config.mixing != "none")]
     uniform = np.array([draws.get(name, 0.5) for name in Draws._fields], np.float32)
-    return make_example(tape, *sources, uniform, config=config, window=8)
+    return make_example(
+        tape[..., 0], *sources, uniform, config=config, window=8, bands=tape.shape[1]
+    )
 
 
 def test_with_no_augmentation_a_crop_is_the_stored_frames():
