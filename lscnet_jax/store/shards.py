@@ -15,7 +15,13 @@ from lscnet_jax.config import FeatureConfig
 from lscnet_jax.features.frames import EXTRACTOR_VERSION, Frames
 from lscnet_jax.store import records
 from lscnet_jax.store.catalog import Catalog, fold_slug
-from lscnet_jax.store.files import DamagedError, read_document, whole_file, write_document
+from lscnet_jax.store.files import (
+    DamagedError,
+    is_remote,
+    read_document,
+    whole_file,
+    write_document,
+)
 
 VERSION = 1
 MANIFEST = "shards.json"
@@ -28,6 +34,9 @@ class Codec:
 
     def __init__(self, features: FeatureConfig, classes: Sequence[str]) -> None:
         from tensorflow_datasets.core import features as tfds
+        from tensorflow_datasets.proto import tf_example_pb2
+
+        self._example, self._frame_shape = vars(tf_example_pb2)["Example"], features.frame_shape
 
         def tensor(*shape: Any) -> Any:
             return tfds.Tensor(shape=shape, dtype=np.float32, encoding="bytes")
@@ -46,8 +55,12 @@ class Codec:
         return self.spec.serialize_example(example)
 
     def decode(self, payload: bytes) -> Frames:
-        example = self.spec.deserialize_example_np(payload)
-        return Frames(example["features"], example["level_db"])
+        """What `spec.deserialize_example_np` gives, quickly enough to stream."""
+        fields = self._example.FromString(payload).features.feature
+        features, level_db = (
+            np.frombuffer(fields[k].bytes_list.value[0], "<f4") for k in Frames._fields
+        )
+        return Frames(features.reshape(-1, *self._frame_shape), level_db)
 
 
 class Shard(NamedTuple):
@@ -72,7 +85,7 @@ def write_shard(path: epath.Path, payloads: Iterable[bytes]) -> list[int]:
 
 def read_payloads(path: epath.Path, offsets: Iterable[int]) -> Iterator[bytes]:
     try:
-        with path.open("rb") as file:
+        with path.open("rb") if is_remote(path) else open(path, "rb") as file:  # noqa: PTH123
             for offset in offsets:
                 yield records.read_record(file, offset)
     except (DamagedError, FileNotFoundError) as error:
@@ -118,6 +131,10 @@ class Shards:
     def _firsts(self) -> np.ndarray:
         return np.cumsum([0] + [len(shard.offsets) - 1 for shard in self.shards])
 
+    @functools.cached_property
+    def _paths(self) -> list[epath.Path]:
+        return [self.folder / shard.name for shard in self.shards]
+
     def clips_of(self, shard: int) -> range:
         return range(self._firsts[shard], self._firsts[shard + 1])
 
@@ -125,11 +142,11 @@ class Shards:
         """The given clips, checked. Reading is quickest when they are in order."""
         numbers = np.searchsorted(self._firsts, clips, side="right") - 1
         for number, run in itertools.groupby(
-            zip(numbers, clips, strict=True), lambda pair: pair[0]
+            zip(numbers.tolist(), clips, strict=True), lambda pair: pair[0]
         ):
             shard, first = self.shards[number], self._firsts[number]
             offsets = [shard.offsets[clip - first] for _, clip in run]
-            yield from map(self.codec.decode, read_payloads(self.folder / shard.name, offsets))
+            yield from map(self.codec.decode, read_payloads(self._paths[number], offsets))
 
     def publish(self) -> None:
         """Write the metadata that makes a folder of finished shard files a data set."""
