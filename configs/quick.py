@@ -1,6 +1,8 @@
 """The default: a narrow LSCNet-19 on short crops. Its settings are the defaults of every field.
 
 lscnet train --data esc10
+
+Expect about 93% over ESC-10's five folds, in 3 minutes on two cores.
 """
 
 from ml_collections import ConfigDict
