@@ -146,7 +146,8 @@ def test_a_full_disk_is_a_clear_error_and_earlier_work_is_whole(workdir, sounds,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
     )
     message = finish(job, 2)[1]
-    assert "Cannot write a checkpoint" in message and "Traceback" not in message
+    # TensorStore's abandoned writes may print a complaint of their own beside ours.
+    assert "error: Cannot write a checkpoint" in message and "lscnet_jax/" not in message
     assert before.items() <= snapshot("w").items()
     train(sounds, TINY, workdir="w", folds=[1])
     assert fold_files("w") == fold_files(workdir)
