@@ -87,15 +87,17 @@ def _with_ffmpeg(path: str, start_s: float, end_s: float | None) -> Decoded:
     import av
     from av.error import FFmpegError
 
+    # PyAV 18, the last for Python 3.11, must be told to pass over tags that are not UTF-8.
+    lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         options = {"format_whitelist": _CONTAINERS}
-        container = av.open(f"file:{path}", options=options, metadata_errors="ignore")
+        container = av.open(f"file:{path}", options=options, **lenient)
     except FFmpegError:
         raise AudioError("not audio in a known format, or cut short") from None
     if not container.streams.audio or not container.streams.audio[0].codec_context:
         raise AudioError("the file has no audio track")
     stream = container.streams.audio[0]
-    rate, tick = stream.rate, float(stream.time_base or 0)
+    rate, tick = stream.codec_context.sample_rate, float(stream.time_base or 0)
     # An MP3 without a length header, or raw AAC, has only a guess at its length.
     guessed = container.format.name in ("mp3", "aac", "amr") and not stream.start_time
     seconds = 0 if guessed else (stream.duration or 0) * tick

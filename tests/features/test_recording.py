@@ -85,6 +85,13 @@ def test_any_rate_and_channel_count(tmp_path, rate, channels):
         np.testing.assert_allclose(read(each)[99:-99], tone(8000)[99:-99] / channels, atol=1e-3)
 
 
+def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path):
+    path = write(tmp_path / "a.mp3", tone(), RATE)
+    frame = b"TIT2\0\0\0\5\0\0\3caf\xe9"
+    path.write_bytes(b"ID3\4\0\0\0\0\0\x0f" + frame + path.read_bytes())
+    assert len(read(Recording.from_file(str(path)))) == pytest.approx(8000, abs=400)
+
+
 def test_bad_files_give_their_causes(tmp_path):
     (tmp_path / "empty.wav").touch()
     (tmp_path / "text.wav").write_text("not audio at all")
