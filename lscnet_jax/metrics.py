@@ -63,10 +63,10 @@ def fit_temperature(probabilities: Probabilities, labels: Labels) -> float:
     rows, doubt = np.arange(len(labels)), 1 / (len(labels) + 2)
     rival = np.where(np.arange(logs.shape[1]) == labels[:, None], -np.inf, logs).max(axis=1)
     target = ((1 - doubt) * logs[rows, labels] + doubt * rival).sum()
-    low, high = 0.1, 10.0
+    floored, low, high = np.exp(logs), 0.1, 10.0
     for _ in range(30):  # The loss is convex in 1 / temperature: bisect on its slope.
         middle = (low * high) ** 0.5
-        too_sure = (temper(np.exp(logs), middle) * logs).sum() > target
+        too_sure = (temper(floored, middle) * logs).sum() > target
         low, high = (middle, high) if too_sure else (low, middle)
     return float(low)
 

@@ -54,8 +54,8 @@ def main(command: str | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     program = sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv
-    # Importing JAX makes a million lasting objects. Searching them for garbage, as they come and
-    # again at the exit, would take a fifth of a short command's time.
+    # Importing JAX makes many lasting objects. Searching them for garbage, as they come and
+    # again at the exit, only slows a short command.
     gc.set_threshold(100_000)
     status = run([*([command] if command else []), *sys.argv[1:]], program)
     if status > 128:  # Do not wait for a thread that is in the middle of a long recording.

@@ -122,7 +122,7 @@ def _max_pool(graph: Graph, equation: Any, x: str) -> str:
 
 
 def _rfft(graph: Graph, _equation: Any, x: str) -> str:
-    """A complex number is a last axis of two. ONNX Runtime's float32 transform is too coarse."""
+    """A complex number is a last axis of two. Float64 adds no rounding of its own."""
     x = graph.node("Unsqueeze", graph.cast(x, np.float64), graph.sizes([-1]))
     return graph.cast(graph.node("DFT", x, axis=1, onesided=1), np.float32)
 

@@ -31,7 +31,8 @@ def differences(variants: Rows, baseline: str) -> bytes:
 def radar(variants: Rows) -> bytes:
     """Of many classes, the 50 that are hardest for the first variant."""
     first = variants[0]["per_class"]
-    classes = [name for name in first if name in sorted(first, key=first.get)[:50]]
+    hardest = set(sorted(first, key=first.get)[:50])
+    classes = [name for name in first if name in hardest]
     angles = np.linspace(0, 2 * np.pi, len(classes) + 1)
     with figures.new_figure(8, 5.2) as figure:
         axes: Any = figure.add_subplot(projection="polar")

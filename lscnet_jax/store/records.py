@@ -7,8 +7,6 @@ import google_crc32c
 
 from lscnet_jax.store.files import DamagedError
 
-FRAMING_BYTES = 16
-
 
 def _masked_crc(data: bytes) -> bytes:
     crc = google_crc32c.value(data)
