@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from lscnet_jax.config import Config, flatten
 from lscnet_jax.errors import ConfigError, LscnetError, nearest_hint
 
-PRESETS = ("quick", "paper", "best")
+PRESETS = ("quick", "paper", "best", "narrow")
 ConfigLike = str | os.PathLike[str] | Config | ConfigDict | Mapping[str, Any]
 _PACKAGE = Path(__file__).parent
 # A wheel holds `configs/` inside the package, and a checkout beside it.

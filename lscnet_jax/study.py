@@ -11,7 +11,7 @@ from lscnet_jax.config import Config, flatten
 from lscnet_jax.errors import ConfigError, nearest_hint
 from lscnet_jax.presets import read_file
 
-STUDIES = ("depth", "features", "blocks", "noise")
+STUDIES = ("depth", "features", "separation", "blocks", "noise")
 MAX_VARIANTS = 500
 StudyLike = str | os.PathLike[str] | Mapping[str, Any]
 _KEYS = ("variants", "grid", "shared", "baseline", "noise_snr_db", "compare")

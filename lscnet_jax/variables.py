@@ -47,6 +47,12 @@ def count_parameters(network: Network, channels: int) -> int:
 
 def count_macs(network: Network, window_shape: tuple[int, int, int]) -> int:
     """Multiply-accumulates of the convolutions and dense layers, for one window."""
+    return _macs(network.config, network.classes, window_shape)
+
+
+@functools.cache
+def _macs(config: ModelConfig, classes: int, window_shape: tuple[int, int, int]) -> int:
+    network = Network(config, classes)
     example = jax.ShapeDtypeStruct((1, *window_shape), np.float32)
     with kernels.plain():
         traced = jax.make_jaxpr(network.apply)(shapes_of(network, window_shape[-1]), example)

@@ -19,7 +19,9 @@ def _folds(text: str) -> list[str] | None:
 
 def _data(parser: Parser) -> None:
     parser.add_argument("--data", default="demo", help=f"{_DATA_HELP} (default: demo)")
-    parser.add_argument("--config", default="quick", help="quick (default), paper, best or a file")
+    parser.add_argument(
+        "--config", default="quick", help="quick (default), best, paper, narrow or a file"
+    )
     parser.add_argument("--group-by", metavar="REGEX", help="read each clip's group from its name")
     parser.add_argument("--skip-bad", action="store_true", help="leave out and record bad audio")
     parser.epilog = "Change any setting with --config.SECTION.NAME=VALUE: --config.train.epochs=80"
@@ -88,7 +90,9 @@ def _embed(parser: Parser) -> None:
 
 def _ablate(parser: Parser) -> None:
     """Compare variants of the settings over folds and seeds."""
-    parser.add_argument("--study", required=True, help="depth, features, blocks, noise or a file")
+    parser.add_argument(
+        "--study", required=True, help="depth, features, separation, blocks, noise or a file"
+    )
     _data(parser)
     parser.add_argument("--workdir", help="the study's folder (default: one below runs/)")
     parser.add_argument("--folds", type=_folds, help="test folds, as in 1,2")

@@ -21,14 +21,13 @@ def _options(arguments: Namespace, *names: str) -> dict[str, Any]:
     """The flags that were given, as keyword arguments."""
     options = {name: getattr(arguments, name) for name in (*names, "cache")}
     if arguments.takes_overrides:
-        from lscnet_jax.presets import load_config, parse_overrides
+        from lscnet_jax.presets import parse_overrides
 
         options |= {"config": arguments.config, "overrides": parse_overrides(arguments.overrides)}
-        load_config(options["config"], options["overrides"])  # Before waiting for other hosts.
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _join_hosts(arguments: Namespace) -> None:
+def _join_hosts(arguments: Namespace, options: Mapping[str, Any]) -> None:
     explicit = (arguments.coordinator, arguments.hosts, arguments.host_index)
     if explicit == (None, None, None) and not arguments.distributed:
         return
@@ -37,7 +36,9 @@ def _join_hosts(arguments: Namespace) -> None:
             "Give --coordinator, --hosts N and a --host-index from 0 to N - 1 together."
         )
     from lscnet_jax import runtime
+    from lscnet_jax.presets import load_config
 
+    load_config(options["config"], options["overrides"])  # Fail before waiting for other hosts.
     runtime.start(arguments.cache)
     hosts.join(*explicit)
     if not hosts.is_primary():
@@ -53,7 +54,7 @@ def _list_failures(errors: Mapping[Any, Any]) -> int:
 def train(arguments: Namespace) -> int:
     names = ("data", "workdir", "folds", "refit", "init_from", "group_by", "skip_bad")
     options = _options(arguments, *names)
-    _join_hosts(arguments)
+    _join_hosts(arguments, options)
     results = lscnet_jax.train(**options)
     if hosts.is_primary():
         # The command beside this interpreter works even where its environment is not activated.
@@ -67,7 +68,7 @@ def train(arguments: Namespace) -> int:
 
 def prepare(arguments: Namespace) -> int:
     options = _options(arguments, "data", "out", "group_by", "skip_bad")
-    _join_hosts(arguments)
+    _join_hosts(arguments, options)
     shards = lscnet_jax.prepare(**options)
     if hosts.is_primary():
         catalog = shards.catalog

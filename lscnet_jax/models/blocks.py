@@ -19,8 +19,6 @@ class BatchNorm(nn.Module):
     """BatchNorm. In training it leaves the batch's own statistics in `batch_stats`."""
 
     channels: int
-    pool: bool = False
-    """Whether a 2x2 max pool follows, which training can fuse with the normalisation."""
 
     def setup(self) -> None:
         shape = (self.channels,)
@@ -34,15 +32,18 @@ class BatchNorm(nn.Module):
         gain = self.scale * jax.lax.rsqrt(self.variance.value + kernels.NORM_EPSILON)
         return gain, self.bias - self.mean.value * gain
 
+    def in_training(self, x: Image, batch: Batch, *, pool: bool = False) -> Image:
+        """`pool` fuses a following 2x2 max pool with the normalisation."""
+        x, self.mean.value, self.variance.value = kernels.batch_norm(
+            x, self.scale, self.bias, batch, pool=pool
+        )
+        return x
+
     def __call__(self, x: Image, batch: Batch | None) -> Image:
         if batch is None:
             gain, offset = self.affine()
-            x = x * _per_channel(gain, x) + _per_channel(offset, x)
-            return kernels.max_pool(x) if self.pool else x
-        x, self.mean.value, self.variance.value = kernels.batch_norm(
-            x, self.scale, self.bias, batch, pool=self.pool
-        )
-        return x
+            return x * _per_channel(gain, x) + _per_channel(offset, x)
+        return self.in_training(x, batch)
 
 
 class ConvNorm(nn.Module):
@@ -56,12 +57,12 @@ class ConvNorm(nn.Module):
     def __call__(self, x: Image, batch: Batch | None) -> Image:
         shape = (self.size, self.size, x.shape[-1], self.channels)
         kernel = self.param("kernel", _kernel_init, shape, jnp.float32)
-        norm = BatchNorm(self.channels, self.pool, name="norm")
+        norm = BatchNorm(self.channels, name="norm")
         if batch is None:
             gain, offset = norm.affine()
             x = kernels.convolve(x, kernel * gain[None, None, None])
             return (kernels.max_pool(x) if self.pool else x) + _per_channel(offset, x)
-        return norm(kernels.convolve(x, kernel), batch)
+        return norm.in_training(kernels.convolve(x, kernel), batch, pool=self.pool)
 
 
 class LinearConv(nn.Module):

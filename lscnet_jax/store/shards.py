@@ -132,7 +132,7 @@ class Shards:
         return np.cumsum([0] + [len(shard.offsets) - 1 for shard in self.shards])
 
     @functools.cached_property
-    def _paths(self) -> list[epath.Path]:
+    def paths(self) -> list[epath.Path]:
         return [self.folder / shard.name for shard in self.shards]
 
     def clips_of(self, shard: int) -> range:
@@ -146,7 +146,7 @@ class Shards:
         ):
             shard, first = self.shards[number], self._firsts[number]
             offsets = [shard.offsets[clip - first] for _, clip in run]
-            yield from map(self.codec.decode, read_payloads(self._paths[number], offsets))
+            yield from map(self.codec.decode, read_payloads(self.paths[number], offsets))
 
     def publish(self) -> None:
         """Write the metadata that makes a folder of finished shard files a data set."""

@@ -20,6 +20,7 @@ from lscnet_jax.store.files import PathLike
 from lscnet_jax.store.run import RUN, Run
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.study import Study, StudyLike, load_study
+from lscnet_jax.training.fold import is_done
 from lscnet_jax.workflows.forest import forest_predictions
 from lscnet_jax.workflows.jobs import Job, train_all
 from lscnet_jax.workflows.noise import NoiseTest
@@ -61,7 +62,7 @@ def _as_if(shards: Shards, features: FeatureConfig) -> Shards:
 
 
 def _job(name: str, run: Run, shards: Shards, folds: Sequence[str]) -> Job:
-    left = [fold for fold in folds if not run.is_finished(run.split(fold))]
+    left = [fold for fold in folds if not is_done(run, run.split(fold))]
     return Job(f"{name}, seed {run.config.train.seed}", run, shards, left)
 
 

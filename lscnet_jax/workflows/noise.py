@@ -18,9 +18,12 @@ from lscnet_jax.results import Predictions
 from lscnet_jax.scoring import Scorer
 from lscnet_jax.store.files import PathLike, digest
 from lscnet_jax.store.run import Run, Split
+from lscnet_jax.windows import SILENCE_DB, amplitude_of
 
 _BABBLE_VOICES = 6
 _MOST_SECONDS = 3600
+_SURVEY_RATE_HZ = 8000
+_AUDIBLE = amplitude_of(SILENCE_DB)
 
 
 def _waveform(clip: Clip, rate_hz: int, fingerprint: str | None = None) -> np.ndarray:
@@ -43,6 +46,33 @@ def at_ratio(signal: np.ndarray, noise: np.ndarray, snr_db: float) -> np.ndarray
     return (signal + gain * noise).astype(np.float32)
 
 
+class Backgrounds:
+    """Recordings of noise, of any length. A draw decodes only the stretch that it needs."""
+
+    def __init__(self, paths: PathLike) -> None:
+        self.paths = expand(paths)
+        self._surveys = list(ordered_map(self._survey, self.paths))
+
+    @staticmethod
+    def _survey(path: str) -> tuple[float, np.ndarray]:
+        """A recording's length, and the times of the tenths of a second that are not silent."""
+        recording, tenth, heard, done = Recording.from_file(path), _SURVEY_RATE_HZ // 10, [], 0
+        for block in recording.blocks(_SURVEY_RATE_HZ):
+            heard.append(np.unique((done + np.flatnonzero(np.abs(block) > _AUDIBLE)) // tenth) / 10)
+            done += len(block)
+        if recording.error or not any(map(len, heard)):
+            raise DataError(f"The noise recording {path}: {recording.error or 'it is silent'}.")
+        return recording.seconds, np.concatenate(heard)
+
+    def draw(self, rng: np.random.Generator, samples: int, rate_hz: int) -> np.ndarray:
+        """A random stretch with sound in it. A short recording is repeated."""
+        chosen, wanted_s = rng.integers(len(self.paths)), samples / rate_hz
+        (seconds, heard), path = self._surveys[chosen], self.paths[chosen]
+        start_s = min(float(rng.choice(heard)), max(seconds - wanted_s, 0))
+        stretch = Clip(path, path, "", start_s=start_s, end_s=min(start_s + wanted_s, seconds))
+        return np.resize(_waveform(stretch, rate_hz), samples)
+
+
 class NoiseTest:
     """White, pink and real noise. Every model hears the same noise on the same clip.
 
@@ -53,25 +83,31 @@ class NoiseTest:
         self, dataset: Dataset, ratios_db: Sequence[float], recordings: PathLike | None
     ) -> None:
         self._clips, self.ratios_db = {clip.id: clip for clip in dataset.clips}, list(ratios_db)
-        self._recordings = [Clip(f, f, "") for f in expand(recordings)] if recordings else []
-        for clip in self._recordings:
-            if not _power(_waveform(clip, 8000)):
-                raise DataError(f"The noise recording {clip.path} is silent.")
+        self._backgrounds = Backgrounds(recordings) if recordings else None
         self.kinds = ["white", "pink", "recorded" if recordings else "babble"]
-        self._key = digest([self.ratios_db, [file_source(clip.path) for clip in self._recordings]])
+        paths = self._backgrounds.paths if self._backgrounds else []
+        self._key = digest([self.ratios_db, [file_source(path) for path in paths]])
+
+    def _babble(
+        self, rng: np.random.Generator, ids: Sequence[str], samples: int, rate_hz: int
+    ) -> np.ndarray:
+        babble = np.zeros(samples)
+        for chosen in rng.permutation(len(ids))[:_BABBLE_VOICES]:
+            voice = _waveform(self._clips[ids[chosen]], rate_hz)
+            voice = np.resize(np.roll(voice, rng.integers(len(voice))), samples)
+            babble += voice / np.sqrt(_power(voice) or 1)
+        return babble
 
     def _mixtures(self, run: Run, clip: int, others: np.ndarray) -> list[np.ndarray]:
         entries, rate_hz = run.catalog.entries, run.config.features.sample_rate_hz
         entry = entries[clip]
         signal = _waveform(self._clips[entry.id], rate_hz, entry.fingerprint)
         rng = np.random.default_rng(zlib.crc32(entry.fingerprint.encode()))
-        others = others[run.catalog.labels[others] != entry.label]
-        pool = self._recordings or [self._clips[entries[other].id] for other in others]
-        real = np.zeros(len(signal))
-        for chosen in rng.permutation(len(pool))[: 1 if self._recordings else _BABBLE_VOICES]:
-            voice = _waveform(pool[chosen], rate_hz)
-            voice = np.resize(np.roll(voice, rng.integers(len(voice))), len(signal))
-            real += voice / np.sqrt(_power(voice) or 1)
+        if self._backgrounds:
+            real = self._backgrounds.draw(rng, len(signal), rate_hz)
+        else:
+            ids = [entries[i].id for i in others[run.catalog.labels[others] != entry.label]]
+            real = self._babble(rng, ids, len(signal), rate_hz)
         noises = [coloured_noise(rng, len(signal), 0), coloured_noise(rng, len(signal), 1), real]
         return [at_ratio(signal, noise, ratio) for noise in noises for ratio in self.ratios_db]
 

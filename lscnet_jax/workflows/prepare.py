@@ -66,8 +66,7 @@ def _check(shards: Shards, audio: Callable[[], Dataset], cache: PathLike | None)
     """Check every record, and rebuild the shards that fail."""
 
     def damage_of(number: int) -> str | None:
-        shard = shards.shards[number]
-        return find_damage(shards.folder / shard.name, shard.offsets)
+        return find_damage(shards.paths[number], shards.shards[number].offsets)
 
     with hosts.together():
         own = hosts.share(range(len(shards.shards)))

@@ -109,7 +109,7 @@ def mend(shards: Shards, damage: dict[int, str], audio: Callable[[], Dataset]) -
 
     for number, cause in damage.items():
         try:
-            write_shard(shards.folder / shards.shards[number].name, payloads(number))
+            write_shard(shards.paths[number], payloads(number))
         except DataError as error:
             raise DamagedError(
                 f"{cause} It cannot be rebuilt here. {error} Copy or prepare the shards again."

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from lscnet_jax import Config, ablate, prepare
-from lscnet_jax.errors import ConfigError, StoreError
+from lscnet_jax.errors import ConfigError, DataError, StoreError
 from lscnet_jax.parallel import cores
 from lscnet_jax.study import STUDIES, load_study
 from lscnet_jax.workflows import jobs
-from lscnet_jax.workflows.noise import at_ratio
-from tests.support import TINY, read_csv, snapshot, sound, write
+from lscnet_jax.workflows.noise import Backgrounds, at_ratio
+from tests.support import RATE, TINY, read_csv, snapshot, sound, write
 
 VARIANTS = {
     "normal": {},
@@ -49,6 +49,16 @@ def test_a_study_compares_variants_and_takes_new_seeds_without_redoing_old_ones(
         ablate({"variants": VARIANTS}, **options)
 
 
+def test_a_study_mends_a_damaged_run(sounds):
+    options = {"data": sounds, "config": TINY, "workdir": "w", "folds": [1]}
+    run = ablate({"variants": {"a": {}}}, **options)["variants"][0]["runs"][0]
+    stored = Path("w", run, "folds/fold1/probabilities.safetensors")
+    whole = stored.read_bytes()
+    stored.write_bytes(whole[:-1])
+    ablate({"variants": {"a": {}}}, **options)
+    assert stored.read_bytes() == whole
+
+
 def test_a_process_on_each_core_trains_the_same_runs(sounds, workdir, monkeypatch):
     monkeypatch.setattr(jobs, "_WORTH_A_PROCESS_SECONDS", 0)
     monkeypatch.setattr(jobs, "_MOST_PROCESSES", 2)
@@ -78,13 +88,31 @@ def test_noise_is_added_at_the_stated_ratio():
     assert 10 * np.log10(signal.var() / added.var()) == pytest.approx(10, abs=0.01)
 
 
+@pytest.mark.parametrize("burst_at_s", [0, 31.37, 59.7])
+def test_real_noise_is_never_drawn_from_a_silent_stretch(burst_at_s):
+    burst, recording = sound("hiss", seconds=0.3), np.zeros(60 * RATE)
+    recording[round(burst_at_s * RATE) :][: len(burst)] = burst
+    backgrounds, rng = Backgrounds(write("night.wav", recording)), np.random.default_rng(0)
+    for _ in range(20):
+        drawn = backgrounds.draw(rng, RATE, RATE)
+        assert len(drawn) == RATE and drawn.any()
+
+
+def test_a_short_noise_recording_is_repeated_and_a_silent_one_refused():
+    hiss = sound("hiss", seconds=0.25)
+    drawn = Backgrounds(write("hiss.wav", hiss)).draw(np.random.default_rng(0), RATE, RATE)
+    np.testing.assert_allclose(drawn, np.tile(hiss, 4), atol=1e-4)
+    with pytest.raises(DataError, match=r"nothing\.wav: it is silent"):
+        Backgrounds(write("nothing.wav", np.zeros(RATE)))
+
+
 def test_screening_uses_the_inner_folds(sounds):
     study = {"grid": {"train.epochs": [1]}, "shared": {"train.validation": True}}
     results = ablate(study, sounds, TINY, folds=[1])
     assert results["scored_on"] == "inner validation folds" and "fold 2 only" in results["scope"]
 
 
-@pytest.mark.parametrize(("name", "count"), list(zip(STUDIES, (6, 7, 5, 4), strict=True)))
+@pytest.mark.parametrize(("name", "count"), list(zip(STUDIES, (6, 7, 9, 5, 5), strict=True)))
 def test_the_built_in_studies_have_distinct_variants(name, count):
     assert len(set(load_study(name, Config()).variants.values())) == count
 
