@@ -20,7 +20,7 @@ _PUBLISHED = [  # The paper's Table 5: parameters, UrbanSound8K, ESC-50.
 
 
 def _duration(seconds: float) -> str:
-    if seconds < 100:
+    if seconds < 300:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
@@ -149,13 +149,14 @@ def outputs(
     if results["noise"]:
         drawn["noise"] = study_figures.noise_curves(variants, results["noise"])
     best = max(variants, key=lambda row: row["accuracy"])["name"]
+    first = [row["name"] for row in variants[: study_figures.MOST_DRAWN]]
     confusions = {
         name: pages.confusion_of(
             np.concatenate([each.labels for each in scored[name]]),
             np.concatenate([each.guesses for each in scored[name]]),
             scored[name][0].catalog.classes,
         )
-        for name in (results["baseline"], best)
+        for name in (results["baseline"], best, *first)
     }
     page = pages.render(
         "study.html",

@@ -9,7 +9,7 @@ import numpy as np
 from lscnet_jax.reporting import figures
 
 Rows = Sequence[Mapping[str, Any]]
-_MOST_LINES = 10
+MOST_DRAWN = 10
 
 
 def differences(variants: Rows, baseline: str) -> bytes:
@@ -38,13 +38,15 @@ def radar(variants: Rows) -> bytes:
         axes: Any = figure.add_subplot(projection="polar")
         lines = [
             axes.plot(angles, [100 * each["per_class"][name] for name in classes + classes[:1]])[0]
-            for each in variants[:_MOST_LINES]
+            for each in variants[:MOST_DRAWN]
         ]
         size = 9 if len(classes) <= 20 else 6
         axes.set_xticks(angles[:-1], [figures.short(name, 20) for name in classes], fontsize=size)
-        axes.tick_params("x", pad=14)
+        for label, sideways in zip(axes.get_xticklabels(), np.sin(angles), strict=False):
+            label.set_ha("left" if sideways > 0.1 else "right" if sideways < -0.1 else "center")
+        axes.tick_params("x", pad=0)
         axes.set(ylim=(0, 100), theta_offset=np.pi / 2, theta_direction=-1)
-        names = [figures.short(each["name"], 36) for each in variants[:_MOST_LINES]]
+        names = [figures.short(each["name"], 36) for each in variants[:MOST_DRAWN]]
         figure.legend(lines, names, loc="outside right center")
         return figures.encoded(figure, "svg")
 
@@ -55,7 +57,7 @@ def noise_curves(variants: Rows, noisy: Rows) -> bytes:
         for axes, (kind, rows) in zip(
             figure.subplots(1, len(kinds), sharey=True), kinds.items(), strict=True
         ):
-            for variant in variants[:_MOST_LINES]:
+            for variant in variants[:MOST_DRAWN]:
                 own = sorted(
                     (r for r in rows if r["name"] == variant["name"]), key=lambda r: -r["snr_db"]
                 )
@@ -63,6 +65,6 @@ def noise_curves(variants: Rows, noisy: Rows) -> bytes:
                 axes.set_xticks(range(len(own) + 1), ["clean", *(f"{r['snr_db']:g}" for r in own)])
             axes.set(title=f"{kind.capitalize()} noise", xlabel="Signal-to-noise ratio (dB)")
         figure.axes[0].set_ylabel("Accuracy (%)")
-        names = [figures.short(each["name"], 30) for each in variants[:_MOST_LINES]]
+        names = [figures.short(each["name"], 30) for each in variants[:MOST_DRAWN]]
         figure.legend(list(figure.axes[0].lines), names, loc="outside right center")
         return figures.encoded(figure, "svg")

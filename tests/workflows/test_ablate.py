@@ -45,6 +45,7 @@ def test_a_study_compares_variants_and_takes_new_seeds_without_redoing_old_ones(
     for kind in ("html", "md", "tex"):
         text = (tmp_path / f"w/study.{kind}").read_text()
         assert "within noise" in text and "frozen" in text and " <b>" not in text
+    assert (tmp_path / "w/study.html").read_text().count("Confusion matrix") == len(VARIANTS)
     with pytest.raises(StoreError, match="another study"):
         ablate({"variants": VARIANTS}, **options)
 
