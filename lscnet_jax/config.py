@@ -176,6 +176,7 @@ class AugmentConfig(_Section):
     section = "augment"
     avoid_silence: bool = True
     gain_db: float = _between(6.0, 0, 60)
+    colour_db: float = _between(0.0, 0, 20)
     stretch: float = _between(0.2, 0, 1)
     shift_bands: float = _between(2.0, 0, 64)
     mixing: str = _one_of("between_class", "none", "between_class", "mixup")

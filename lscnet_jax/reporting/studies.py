@@ -105,10 +105,10 @@ def _numbers(results: Results) -> Table:
 def _method(results: Results) -> str:
     seeds = results["seeds"]
     over = f"{seeds} seeds" if seeds > 1 else "folds, with one seed"
+    drawn = "and seeds" if seeds > 1 else "only, so they leave out the luck of training"
     return (
         f"Mean accuracy on the {results['scored_on']}, ± the deviation over {over}. "
-        "Differences are paired, in points; their intervals resample source recordings"
-        f"{' and seeds' * (seeds > 1)}, "
+        f"Differences are paired, in points; their intervals resample source recordings {drawn}, "
         'and are not corrected for the number of comparisons. "Within noise" means that the '
         "interval includes zero. MACs are for one window, and time for one seed's folds."
     )

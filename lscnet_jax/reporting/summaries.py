@@ -26,7 +26,7 @@ def cautions(results: Results) -> Iterator[str]:
         counts = ", ".join(f"{count} from fold {fold}" for fold, count in missing["clips"].items())
         names = f" ({some(missing['files'])})" if missing["files"] else ""
         yield f"Official clips are missing: {counts}{names}."
-    if results.get("split") == "split by file":
+    if results.get("split") == "split by file" and results["clips"]:
         yield (
             "The folds are split by file. If files share a session, site or speaker, the score is "
             "too high: give them groups, by subfolder, a group column or --group-by."

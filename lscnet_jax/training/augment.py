@@ -4,12 +4,14 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from lscnet_jax.config import AugmentConfig
 from lscnet_jax.features.frames import FLOOR
 
 Crops = Float[Array, "source time frequency channel"]
+COLOUR_WAVES = 8
 
 
 class Draws(NamedTuple):
@@ -40,6 +42,16 @@ def _shift(crops: Crops, bands: Array) -> Crops:
     return crops[:, :, below] * (1 - fraction) + crops[:, :, jnp.minimum(below + 1, top)] * fraction
 
 
+def _colouring(normal: Float[Array, "source waves"], bands: int) -> Float[Array, "source bands"]:
+    """Smooth curves over frequency, of mean square 1, as of another microphone or room.
+
+    They are sums of cosines, and the slow ones weigh most.
+    """
+    orders = np.arange(1, COLOUR_WAVES + 1)[:, None]
+    waves = np.cos(orders * np.linspace(0, np.pi, bands)) / np.sqrt(orders)
+    return normal @ (waves / np.sqrt(np.square(waves).sum() / bands)).astype(np.float32)
+
+
 def _mix(power: Crops, draws: Draws, config: AugmentConfig) -> tuple[Array, Array]:
     """The crops' mixture in the power domain, and each one's share of the label."""
     if config.mixing == "none":
@@ -60,6 +72,7 @@ def make_example(
     frames: Int[Array, " source"],
     start: Int[Array, " source"],
     uniform: Float[Array, " draws"],
+    colour: Float[Array, "source waves"],
     *,
     config: AugmentConfig,
     window: int,
@@ -78,9 +91,13 @@ def make_example(
     crops = crops.reshape(len(offset), window, bands, -1)
     if config.shift_bands:
         crops = _shift(crops, config.shift_bands * _signed(draws.shift))
-    if not config.gain_db and config.mixing == "none":
+    if not config.gain_db and not config.colour_db and config.mixing == "none":
         return crops[0], jnp.ones(1)
     to_natural = math.log(10) / 10
-    power, shares = _mix(jnp.maximum(jnp.exp(crops * to_natural) - FLOOR, 0), draws, config)
+    power = jnp.maximum(jnp.exp(crops * to_natural) - FLOOR, 0)
+    if config.colour_db:
+        curves_db = config.colour_db * _colouring(colour, bands)
+        power *= jnp.exp(curves_db * to_natural)[:, None, :, None]
+    power, shares = _mix(power, draws, config)
     power *= jnp.exp(config.gain_db * _signed(draws.gain) * to_natural)
     return jnp.log(power + FLOOR) / to_natural, shares

@@ -15,7 +15,7 @@ from lscnet_jax import windows
 from lscnet_jax.config import TrainConfig
 from lscnet_jax.models.networks import widths_of
 from lscnet_jax.store.run import Run, Split
-from lscnet_jax.training.augment import Draws
+from lscnet_jax.training.augment import COLOUR_WAVES, Draws
 from lscnet_jax.training.survey import Survey
 
 
@@ -32,6 +32,8 @@ class Examples(NamedTuple):
     """(batch, len(Draws._fields)): uniform numbers for the augmentation."""
     keep: Any
     """(batch, embedding): dropout's mask."""
+    colour: Any
+    """(batch, source, COLOUR_WAVES): normal numbers for each crop's colouring."""
 
 
 class Rates(NamedTuple):
@@ -122,6 +124,7 @@ class Sampler:
             self._catalog.labels[clips].astype(np.int32),
             rng.random((len(clips), len(Draws._fields)), np.float32),
             rng.random((len(clips), widths_of(model).embedding), np.float32) >= model.dropout,
+            rng.standard_normal((*clips.shape, COLOUR_WAVES), np.float32),
         )
 
     def rates(self, step: int) -> Rates:

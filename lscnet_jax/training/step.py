@@ -80,7 +80,9 @@ def _step(program: Program, tape: Array, state: State, inputs: Inputs) -> tuple[
     normalisation = unpack(state.normalisation, shapes["normalisation"])
     shape = {"window": program.window, "bands": config.features.frame_shape[0]}
     make = functools.partial(make_example, tape, config=config.augment, **shape)
-    x, shares = jax.vmap(make)(inputs.offset, inputs.frames, examples.start, examples.draws)
+    x, shares = jax.vmap(make)(
+        inputs.offset, inputs.frames, examples.start, examples.draws, examples.colour
+    )
     targets = (shares[..., None] * jax.nn.one_hot(examples.label, program.classes)).sum(axis=1)
     weight = inputs.weight / config.train.batch_size
 

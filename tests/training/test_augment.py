@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lscnet_jax.config import AugmentConfig
-from lscnet_jax.training.augment import Draws, make_example, margin_frames
+from lscnet_jax.training.augment import COLOUR_WAVES, Draws, make_example, margin_frames
 
 OFF = {"gain_db": 0, "stretch": 0, "shift_bands": 0, "mixing": "none"}
 TAPE = np.random.default_rng(0).uniform(-40, 10, (60, 8, 1)).astype(np.float32)
@@ -14,8 +14,10 @@ def example(draws, tape=TAPE, **settings):
     config = AugmentConfig(**OFF | settings)
     sources = np.array([[0, 40], [40, 5], [10, 3]])[:, : 1 + (config.mixing != "none")]
     uniform = np.array([draws.get(name, 0.5) for name in Draws._fields], np.float32)
+    normal = np.random.default_rng(draws.get("colour", 0)).normal(size=(2, COLOUR_WAVES))
+    numbers = uniform, normal[: sources.shape[1]].astype(np.float32)
     return make_example(
-        tape[..., 0], *sources, uniform, config=config, window=8, bands=tape.shape[1]
+        tape[..., 0], *sources, *numbers, config=config, window=8, bands=tape.shape[1]
     )
 
 
@@ -25,6 +27,19 @@ def test_with_no_augmentation_a_crop_is_the_stored_frames():
 
 def test_gain_adds_decibels():
     np.testing.assert_allclose(example({"gain": 0.75}, gain_db=6)[0], FIRST + 3, atol=1e-3)
+
+
+def test_colouring_is_a_smooth_steady_filter_of_the_stated_strength():
+    flat = np.zeros((60, 64, 1), np.float32)
+    crops = np.array([example({"colour": i}, flat, colour_db=5)[0][..., 0] for i in range(200)])
+    assert np.ptp(crops, axis=1).max() < 1e-3
+    assert np.sqrt(np.square(crops).mean()) == pytest.approx(5, rel=0.07)
+    assert np.diff(crops).std() < 0.25 * crops.std()
+
+
+def test_colouring_leaves_silence_silent():
+    silence = np.full((60, 8, 1), -80, np.float32)
+    np.testing.assert_allclose(example({}, silence, colour_db=5)[0], -80, atol=1e-2)
 
 
 def test_a_shift_moves_bands_and_fills_from_the_edge():

@@ -165,6 +165,9 @@ def test_fine_tuning_starts_from_the_model_and_refuses_a_score_on_clips_it_saw(
     )
     assert np.abs(ours["head"]["kernel"] - theirs["head"]["kernel"]).max() > 0.1
     assert tuned.seen > start.seen
+    warning = "the score is too high"
+    assert warning in (workdir / "report.html").read_text()
+    assert warning not in (tmp_path / "w/report.html").read_text()
 
 
 @pytest.mark.accelerator
