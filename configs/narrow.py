@@ -3,7 +3,7 @@
     lscnet ablate --study features --data esc10 --config narrow
 
 Mixing and the contrast channel are off, since either could hide a gain from the paper's separation.
-Expect about 90% on Mel over ESC-10's five folds, in a minute on one core.
+Expect about 90% on Mel over ESC-10's five folds, in a minute and a half on one core.
 """
 
 from ml_collections import ConfigDict

@@ -63,6 +63,12 @@ def test_a_tone_is_harmonic_and_a_click_percussive():
     assert parts.percussive[30, 50] > 0.99
 
 
+@pytest.mark.parametrize(("rule", "low", "high"), [("absolute", 0.2, 0.34), ("zero", 0, 0.02)])
+def test_steady_noise_stays_in_the_residual_unless_negatives_are_zeroed(rule, low, high):
+    s = np.random.default_rng(0).gamma(10, size=(50, 64)).astype(np.float32)
+    assert low <= separate(s, negative_residual=rule).residual.sum() / s.sum() < high
+
+
 def test_silence_gives_zeros():
     assert not np.any(np.array(separate(np.zeros((50, 64), np.float32))))
 
