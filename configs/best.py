@@ -1,8 +1,9 @@
-"""The most accurate preset: LSCNet-19 at full width, with `quick`'s recipe run for longer.
+"""The most accurate preset: LSCNet-19 at full width, trained longer and augmented harder.
 
     lscnet train --data esc10 --config best
 
-Expect about 94% over ESC-10's five folds, in 26 minutes on one core.
+Expect about 96% over ESC-10's five folds, in half an hour on one core, and about 76% over
+UrbanSound8K's folds 1, 2 and 10 alone.
 """
 
 from ml_collections import ConfigDict
@@ -11,5 +12,12 @@ from ml_collections import ConfigDict
 def get_config() -> ConfigDict:
     config = ConfigDict()
     config.model = {"width": 1.0}
-    config.train = {"epochs": 120}
+    config.train = {"epochs": 60, "min_steps_per_epoch": 40}
+    config.augment = {
+        "gain_db": 12.0,
+        "colour_db": 5.0,
+        "stretch": 0.4,
+        "shift_bands": 5.0,
+        "mix_probability": 1.0,
+    }
     return config

@@ -2,7 +2,8 @@
 
 lscnet train --data esc10
 
-Expect about 93% over ESC-10's five folds, in 3 minutes on two cores.
+Expect about 93% over ESC-10's five folds, in 3 minutes on two cores, and about 72% over
+UrbanSound8K's folds 1, 2 and 10 alone.
 """
 
 from ml_collections import ConfigDict
