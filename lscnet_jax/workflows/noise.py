@@ -93,7 +93,7 @@ class NoiseTest:
     ) -> np.ndarray:
         babble = np.zeros(samples)
         for chosen in rng.permutation(len(ids))[:_BABBLE_VOICES]:
-            voice = _waveform(self._clips[ids[chosen]], rate_hz)
+            voice = _waveform(self._clips[ids[int(chosen)]], rate_hz)
             voice = np.resize(np.roll(voice, rng.integers(len(voice))), samples)
             babble += voice / np.sqrt(_power(voice) or 1)
         return babble
