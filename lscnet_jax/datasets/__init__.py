@@ -1,15 +1,19 @@
 """Clips and their folds, from a data set's name or from a path recognised by its content."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 
 from lscnet_jax.datasets import download, official
 from lscnet_jax.datasets.clips import Dataset, groups_from_names
+from lscnet_jax.datasets.columns import parse_columns
 from lscnet_jax.datasets.demo import make_demo
 from lscnet_jax.datasets.files import find_audio
 from lscnet_jax.datasets.folder import read_folder
 from lscnet_jax.datasets.table import read_table
 from lscnet_jax.errors import DataError
+
+__all__ = ["NAMES", "is_name", "parse_columns", "read_dataset"]
 
 NAMES = ("demo", "esc10", "esc50", "urbansound8k")
 
@@ -19,8 +23,17 @@ def is_name(data: str) -> bool:
     return data.lower() in NAMES and not Path(data).exists()
 
 
-def read_dataset(data: str, downloads: Path, *, group_by: str | None = None) -> Dataset:
-    """Read a named data set, kept below `downloads`, or a release, class folders or a CSV."""
+def read_dataset(
+    data: str,
+    downloads: Path,
+    *,
+    group_by: str | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Dataset:
+    """Read a named data set, kept below `downloads`, or a release, class folders or a CSV.
+
+    `columns` says which heading of a CSV file plays which role, as `parse_columns` gives it.
+    """
     dataset = _by_name(data.lower(), downloads) if is_name(data) else _by_content(data)
     if group_by is None:
         return dataset

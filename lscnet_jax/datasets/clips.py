@@ -38,6 +38,9 @@ class Origin:
     """Clips in each fold of the official release. Empty for the user's own data."""
     missing_files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    given_split: bool = False
+    """Whether the data says what to train on and what to score. Each clip's fold is then "train",
+    "validation" or "test", and both "train" and "test" occur."""
 
 
 @dataclass(frozen=True)
