@@ -7,15 +7,21 @@ command-line overrides into these classes.
 import dataclasses
 import math
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from lscnet_jax.errors import ConfigError, nearest_hint
 
 STFT_INPUTS = ("stft", "c_sh", "c_sp")
 MEL_INPUTS = ("mel", "c_msh", "c_msp", "c_msr")
 MAX_FILTER_LENGTH = 63  # Sorting networks for longer filters take minutes to compile.
+ADDED_SETTINGS: dict[int, dict[str, Any]] = {
+    2: {"model.level": "absolute", "augment.lowpass_probability": 0.0},
+}
+"""By the format version that brought them: settings, and how models were trained before."""
 
 
 def _between(default: Any, low: float, high: float) -> Any:
@@ -27,6 +33,8 @@ def _one_of(default: Any, *choices: str) -> Any:
 
 
 def _checked(name: str, value: Any, kind: type, rules: Mapping[str, Any]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
     if kind is float and type(value) is int:
         value = float(value)
     if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
@@ -56,7 +64,7 @@ class _Section:
         for field in dataclasses.fields(self):
             name, value = f"{self.section}.{field.name}", getattr(self, field.name)
             if items := typing.get_args(field.type):
-                values = value if isinstance(value, list | tuple) else [value]
+                values = value if isinstance(value, list | tuple | np.ndarray) else [value]
                 value = tuple(_checked(name, v, items[0], field.metadata) for v in values)
             else:
                 value = _checked(name, value, typing.cast(type, field.type), field.metadata)
@@ -134,6 +142,7 @@ class ModelConfig(_Section):
     links: bool = True
     fusion: bool = True
     contrast_channel: bool = True
+    level: str = _one_of("absolute", "relative", "absolute")
     dropout: float = _between(0.2, 0, 0.9)
 
     def _check_together(self) -> None:
@@ -177,6 +186,7 @@ class AugmentConfig(_Section):
     avoid_silence: bool = True
     gain_db: float = _between(6.0, 0, 60)
     colour_db: float = _between(0.0, 0, 20)
+    lowpass_probability: float = _between(0.0, 0, 1)
     stretch: float = _between(0.2, 0, 1)
     shift_bands: float = _between(2.0, 0, 64)
     mixing: str = _one_of("between_class", "none", "between_class", "mixup")
@@ -207,8 +217,40 @@ class Config:
     augment: AugmentConfig = dataclasses.field(default_factory=AugmentConfig)
     runtime: RuntimeConfig = dataclasses.field(default_factory=RuntimeConfig)
 
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> Self:
+        """Settings from a file. One that the file predates has the value it had back then."""
+        return cls().override(_added_after(0) | flatten(values))
+
     def to_dict(self) -> dict[str, dict[str, Any]]:
         return dataclasses.asdict(self)
+
+    def identity(self) -> dict[str, dict[str, Any]]:
+        """What a run depends on. An added setting counts only where it makes a difference."""
+        earlier = _added_after(0)
+        return {
+            section: {
+                field: value
+                for field, value in fields.items()
+                if (f"{section}.{field}", value) not in earlier.items()
+            }
+            for section, fields in self.to_dict().items()
+            if section != "runtime"
+        }
+
+    def as_of(self, version: int, overridden: Collection[str]) -> Self:
+        """What the same request meant at an earlier format version.
+
+        Added settings go back to their earlier values, except those that the user has chosen.
+        """
+        own, defaults = flatten(self.to_dict()), flatten(Config().to_dict())
+        return self.override(
+            {
+                name: value
+                for name, value in _added_after(version).items()
+                if own[name] == defaults[name] and name not in overridden
+            }
+        )
 
     def override(self, values: Mapping[str, Any]) -> Self:
         """A copy with some settings changed, given by dotted names or as nested mappings."""
@@ -222,6 +264,11 @@ class Config:
             section, field = name.split(".")
             sections[section][field] = value
         return type(self)(**{k: type(getattr(self, k))(**v) for k, v in sections.items()})
+
+
+def _added_after(version: int) -> dict[str, Any]:
+    later = (added for since, added in ADDED_SETTINGS.items() if since > version)
+    return {name: value for added in later for name, value in added.items()}
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

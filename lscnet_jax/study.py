@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lscnet_jax.config import Config, flatten
 from lscnet_jax.errors import ConfigError, nearest_hint
 from lscnet_jax.presets import read_file
@@ -14,6 +16,7 @@ from lscnet_jax.presets import read_file
 STUDIES = ("depth", "features", "separation", "blocks", "noise")
 MAX_VARIANTS = 500
 StudyLike = str | os.PathLike[str] | Mapping[str, Any]
+_Values = list | tuple | range | np.ndarray
 _KEYS = ("variants", "grid", "shared", "baseline", "noise_snr_db", "compare")
 
 
@@ -35,7 +38,7 @@ def _mapping(value: Any, what: str) -> Mapping[str, Any]:
 
 def _grid(grid: Mapping[str, Any], times: int) -> dict[str, dict[str, Any]]:
     for name, values in grid.items():
-        if not isinstance(values, list | tuple) or not values:
+        if not isinstance(values, _Values) or not len(values):
             raise ConfigError(f"In a study's grid, {name} needs a list of values.")
     if (count := times * math.prod(map(len, grid.values()))) > MAX_VARIANTS:
         raise ConfigError(f"The study has {count:,} variants; the limit is {MAX_VARIANTS}.")
@@ -76,7 +79,8 @@ def load_study(study: StudyLike, config: Config) -> Study:
             f"The baseline {baseline} is no variant. {nearest_hint(baseline, variants)}"
         )
     ratios = content.get("noise_snr_db", [])
-    if not isinstance(ratios, list | tuple) or not all(
+    ratios = np.asarray(ratios).tolist() if isinstance(ratios, _Values) else None
+    if not isinstance(ratios, list) or not all(
         isinstance(ratio, int | float) and abs(ratio) <= 100 for ratio in ratios
     ):
         raise ConfigError("noise_snr_db must be a list of numbers from -100 to 100.")

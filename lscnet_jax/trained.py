@@ -45,7 +45,7 @@ def model_of(run: Run, splits: Sequence[Split], *, without: str | None = None) -
 
 def finished_splits(run: Run) -> list[Split]:
     """The refit first, if there is one, then the finished folds."""
-    splits = [s for s in map(run.split, [None, *run.catalog.folds]) if run.is_finished(s)]
+    splits = [s for s in map(run.split, [None, *run.catalog.test_folds]) if run.is_finished(s)]
     if not splits:
         raise StoreError(f"No model in {run.folder} has finished. Run its train command again.")
     return splits

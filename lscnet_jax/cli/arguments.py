@@ -17,13 +17,20 @@ def _folds(text: str) -> list[str] | None:
     return {"none": [], "all": None}.get(text.lower(), folds)
 
 
+def _reading(parser: Parser) -> None:
+    parser.add_argument(
+        "--columns", metavar="ROLE=HEADING,...", help="as in label=species,ignore=category"
+    )
+    parser.add_argument("--skip-bad", action="store_true", help="leave out and record bad audio")
+
+
 def _data(parser: Parser) -> None:
     parser.add_argument("--data", default="demo", help=f"{_DATA_HELP} (default: demo)")
     parser.add_argument(
         "--config", default="quick", help="quick (default), best, paper, narrow or a file"
     )
-    parser.add_argument("--group-by", metavar="REGEX", help="read each clip's group from its name")
-    parser.add_argument("--skip-bad", action="store_true", help="leave out and record bad audio")
+    parser.add_argument("--group-by", metavar="REGEX", help="read each clip's group from its name; none for no groups")
+    _reading(parser)
     parser.epilog = "Change any setting with --config.SECTION.NAME=VALUE: --config.train.epochs=80"
     parser.set_defaults(takes_overrides=True)
 
@@ -64,10 +71,10 @@ def _prepare(parser: Parser) -> None:
 
 
 def _evaluate(parser: Parser) -> None:
-    """Score a run from its checkpoints, or any model on other data."""
+    """Score a run on its folds again, or any model on other data."""
     parser.add_argument("--workdir", "--model", required=True, help="a work folder, or a bundle")
     parser.add_argument("--data", help=_DATA_HELP)
-    parser.add_argument("--skip-bad", action="store_true", help="leave out and record bad audio")
+    _reading(parser)
     parser.add_argument("--format", choices=("table", "json"), default="table")
 
 

@@ -52,7 +52,7 @@ def _list_failures(errors: Mapping[Any, Any]) -> int:
 
 
 def train(arguments: Namespace) -> int:
-    names = ("data", "workdir", "folds", "refit", "init_from", "group_by", "skip_bad")
+    names = ("data", "workdir", "folds", "refit", "init_from", "group_by", "columns", "skip_bad")
     options = _options(arguments, *names)
     _join_hosts(arguments, options)
     results = lscnet_jax.train(**options)
@@ -67,7 +67,7 @@ def train(arguments: Namespace) -> int:
 
 
 def prepare(arguments: Namespace) -> int:
-    options = _options(arguments, "data", "out", "group_by", "skip_bad")
+    options = _options(arguments, "data", "out", "group_by", "columns", "skip_bad")
     _join_hosts(arguments, options)
     shards = lscnet_jax.prepare(**options)
     if hosts.is_primary():
@@ -82,7 +82,7 @@ def prepare(arguments: Namespace) -> int:
 
 
 def evaluate(arguments: Namespace) -> int:
-    results = lscnet_jax.evaluate(**_options(arguments, "workdir", "data", "skip_bad"))
+    results = lscnet_jax.evaluate(**_options(arguments, "workdir", "data", "columns", "skip_bad"))
     as_json = arguments.format == "json"
     print(
         json.dumps(results, indent=2)
@@ -121,7 +121,7 @@ def embed(arguments: Namespace) -> int:
 def ablate(arguments: Namespace) -> int:
     from lscnet_jax.reporting import studies
 
-    names = ("study", "data", "workdir", "folds", "seeds", "noise_from", "group_by", "skip_bad")
+    names = ("study", "data", "workdir", "folds", "seeds", "noise_from", "group_by", "columns", "skip_bad")
     results = lscnet_jax.ablate(**_options(arguments, *names, "dry_run"))
     print(studies.describe_plan(results) if arguments.dry_run else studies.describe(results))
     return 0

@@ -8,11 +8,11 @@ import numpy as np
 import safetensors.numpy
 from etils import epath
 
-from lscnet_jax.config import FeatureConfig, ModelConfig, flatten
+from lscnet_jax.config import Config, FeatureConfig, ModelConfig, flatten
 from lscnet_jax.errors import StoreError
-from lscnet_jax.store.files import DamagedError, digest, read_document, write_document, write_whole
+from lscnet_jax.features.frames import EXTRACTOR_VERSION
+from lscnet_jax.store.files import DamagedError, check_extractor, digest, read_document, write_document, write_whole
 
-VERSION = 1
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
 Variables = dict[str, Any]
@@ -69,6 +69,7 @@ def write_bundle(folder: epath.Path, model: TrainedModel, *, float16: bool = Fal
     weights = encode_arrays(arrays)
     content = {
         "classes": model.classes,
+        "extractor": EXTRACTOR_VERSION,
         "features": dataclasses.asdict(model.features),
         "model": dataclasses.asdict(model.model),
         "window_frames": model.window_frames,
@@ -78,15 +79,17 @@ def write_bundle(folder: epath.Path, model: TrainedModel, *, float16: bool = Fal
         "members": [{"name": each.name, "trained_on": sorted(each.seen)} for each in model.members],
     }
     write_whole(folder / WEIGHTS, weights)
-    write_document(folder / CARD, "bundle", VERSION, content)
+    write_document(folder / CARD, "bundle", content)
 
 
 def read_bundle(folder: epath.Path) -> TrainedModel:
-    content = read_document(folder / CARD, "bundle", VERSION)
+    content = read_document(folder / CARD, "bundle")
+    check_extractor(content["extractor"], folder)
+    config = Config.stored({section: content[section] for section in ("features", "model")})
     weights = read_arrays(folder / WEIGHTS, content["weights_checksum"])
     return TrainedModel(
-        FeatureConfig(**content["features"]),
-        ModelConfig(**content["model"]),
+        config.features,
+        config.model,
         content["window_frames"],
         content["classes"],
         [

@@ -52,6 +52,15 @@ class Catalog:
     def folds(self) -> list[str]:
         return sorted({entry.fold for entry in self.entries}, key=natural_order)
 
+    @property
+    def test_folds(self) -> list[str]:
+        """The folds that a complete result scores."""
+        return ["test"] if self.origin.given_split else self.folds
+
+    @property
+    def has_made_folds(self) -> bool:
+        return self.split.startswith("split by")
+
     @cached_property
     def labels(self) -> np.ndarray:
         return np.array([entry.label for entry in self.entries])

@@ -14,7 +14,9 @@ import xxhash
 from etils import epath
 
 from lscnet_jax.errors import StoreError
+from lscnet_jax.features.frames import EXTRACTOR_VERSION
 from lscnet_jax.progress import log
+from lscnet_jax.store.migrations import VERSION, upgraded
 
 PathLike = str | os.PathLike[str]
 
@@ -75,29 +77,41 @@ def digest(content: Any) -> str:
 
 
 def write_document(
-    path: epath.Path, kind: str, version: int, content: dict[str, Any], *, sync: bool = True
+    path: epath.Path, kind: str, content: dict[str, Any], *, sync: bool = True
 ) -> None:
     """JSON with its format's name and version, and a checksum of the rest."""
-    header = {"format": f"lscnet-{kind}", "version": version, "checksum": digest(content)}
+    header = {"format": f"lscnet-{kind}", "version": VERSION, "checksum": digest(content)}
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in (header | content).items())
     write_whole(path, "{\n" + ",\n".join(lines) + "\n}\n", sync=sync)
 
 
-def read_document(path: epath.Path, kind: str, version: int) -> dict[str, Any]:
+def read_document(path: epath.Path, kind: str) -> dict[str, Any]:
+    """A document's content in today's format, whichever release wrote it."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError:
         raise DamagedError(f"{path} is damaged: it is not JSON.") from None
     if not isinstance(content, dict) or content.pop("format", None) != f"lscnet-{kind}":
         raise DamagedError(f"{path} is damaged, or was not written by lscnet-jax.")
-    if isinstance(found := content.pop("version", None), int) and found > version:
+    if not isinstance(found := content.pop("version", None), int) or found < 1:
+        raise DamagedError(f"{path} is damaged: it has no format version.")
+    if found > VERSION:
         raise StoreError(
             f"{path} has format version {found}, from a newer release; this release reads up to "
-            f"version {version}. Upgrade lscnet-jax."
+            f"version {VERSION}. Upgrade lscnet-jax."
         )
     if content.pop("checksum", None) != digest(content):
         raise DamagedError(f"{path} is damaged or was edited: its checksum does not match.")
-    return content
+    return upgraded(kind, found, content)
+
+
+def check_extractor(found: int, path: epath.Path) -> None:
+    """Refuse features, or a model of them, that our front end would not reproduce."""
+    if found != EXTRACTOR_VERSION:
+        raise StoreError(
+            f"{path} was made with version {found} of the feature extractor, and this release has "
+            f"version {EXTRACTOR_VERSION}. Upgrade lscnet-jax."
+        )
 
 
 @contextlib.contextmanager

@@ -11,19 +11,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from etils import epath
 
-from lscnet_jax.config import FeatureConfig
+from lscnet_jax.config import Config, FeatureConfig
 from lscnet_jax.features.frames import EXTRACTOR_VERSION, Frames
 from lscnet_jax.store import records
 from lscnet_jax.store.catalog import Catalog, fold_slug
 from lscnet_jax.store.files import (
     DamagedError,
+    check_extractor,
     is_remote,
     read_document,
     whole_file,
     write_document,
 )
 
-VERSION = 1
 MANIFEST = "shards.json"
 SHARD_CLIPS = 256
 MAX_CLIP_BYTES = 2**30  # A protocol buffer holds at most 2 GB.
@@ -115,13 +115,24 @@ class Shards:
     """The `data` and `group_by` that the shards were prepared from."""
     key: str
     """A hash of all that went into them."""
+    record_numbers: np.ndarray | None = None
+    """Each clip's record, where the catalog was `rearranged`."""
 
     @classmethod
     def open(cls, folder: epath.Path) -> Self:
-        content = read_document(folder / MANIFEST, "shards", VERSION)
+        content = read_document(folder / MANIFEST, "shards")
         shards = [Shard(*shard) for shard in content["shards"]]
-        features, catalog = FeatureConfig(**content["features"]), Catalog.from_json(content)
+        check_extractor(content["extractor"], folder)
+        features = Config.stored({"features": content["features"]}).features
+        catalog = Catalog.from_json(content)
         return cls(folder, features, catalog, shards, content["source"], content["key"])
+
+    def rearranged(self, positions: Sequence[int], folds: Sequence[str]) -> Self:
+        """The same records for reading, with the clips at `positions` in order, in other folds."""
+        pairs = zip(positions, folds, strict=True)
+        entries = [self.catalog.entries[i]._replace(fold=fold) for i, fold in pairs]
+        catalog = dataclasses.replace(self.catalog, entries=entries)
+        return dataclasses.replace(self, catalog=catalog, record_numbers=np.array(positions))
 
     @functools.cached_property
     def codec(self) -> Codec:
@@ -140,6 +151,8 @@ class Shards:
 
     def read(self, clips: Sequence[int] | np.ndarray) -> Iterator[Frames]:
         """The given clips, checked. Reading is quickest when they are in order."""
+        if self.record_numbers is not None:
+            clips = self.record_numbers[np.asarray(clips, int)]
         numbers = np.searchsorted(self._firsts, clips, side="right") - 1
         for number, run in itertools.groupby(
             zip(numbers.tolist(), clips, strict=True), lambda pair: pair[0]
@@ -174,4 +187,4 @@ class Shards:
             **self.catalog.to_json(),
             "shards": self.shards,
         }
-        write_document(self.folder / MANIFEST, "shards", VERSION, content)
+        write_document(self.folder / MANIFEST, "shards", content)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lscnet_jax import hosts, metrics
 from lscnet_jax.errors import LscnetError
+from lscnet_jax.models.networks import Network
 from lscnet_jax.progress import log
 from lscnet_jax.scoring import Scorer
 from lscnet_jax.store.bundle import Variables
@@ -18,7 +19,7 @@ from lscnet_jax.store.shards import Shards
 from lscnet_jax.training.sampler import Sampler
 from lscnet_jax.training.step import State
 from lscnet_jax.training.survey import Survey
-from lscnet_jax.variables import Tree, initial_values
+from lscnet_jax.variables import Tree, initial_values, shapes_of
 
 _VALIDATIONS = 10
 
@@ -31,16 +32,46 @@ def checkpoints_of(run: Run, split: Split) -> Checkpoints:
     return Checkpoints(run.folder_of(split) / "checkpoints")
 
 
+def final_variables(run: Run, split: Split) -> Variables:
+    """A finished model's weights, or if those are damaged its last checkpoint's."""
+    try:
+        return run.weights(split)
+    except DamagedError:
+        network = Network(run.config.model, len(run.catalog.classes))
+        tree = checkpoints_of(run, split).restore(run.facts(split)["steps"])
+        return State(**tree["state"]).variables(shapes_of(network, len(run.config.features.inputs)))
+
+
 def is_done(run: Run, split: Split) -> bool:
-    """Whether a model is finished and all its files are sound. A damaged one is made again."""
+    """Whether a model is finished, with sound weights and scores. It needs no checkpoint then."""
     if not run.is_finished(split):
         return False
     try:
-        run.member(split)
-        checkpoints_of(run, split).restore(run.outcome(split).facts["steps"])
+        run.weights(split)
+        run.outcome(split)
     except DamagedError as error:
-        log.warning("%s Resuming %s to replace it.", error, split.name)
+        log.warning("%s Mending %s.", error, split.name)
         return False
+    return True
+
+
+def score_folds(run: Run, shards: Shards, variables: Variables, folds: list[str]) -> np.ndarray:
+    scorer = Scorer(run.config.model, run.catalog.classes, run.window_frames, [variables])
+    return scorer.score_shards(shards, run.catalog.in_folds(folds))
+
+
+def mend(run: Run, split: Split, shards: Shards) -> bool:
+    """Score a finished model again from its final weights. False if there are none to be had."""
+    try:
+        variables = final_variables(run, split) if run.is_finished(split) else None
+    except DamagedError:
+        variables = None
+    if not all(hosts.exchange(variables is not None)) or variables is None:
+        return False
+    scores = [score_folds(run, shards, variables, own) for own in (split.test, split.validation)]
+    with hosts.together():
+        if hosts.is_primary():
+            run.finish(split, variables, Outcome(scores[0], scores[1], run.facts(split)))
     return True
 
 
@@ -110,9 +141,7 @@ class Fold:
         return bool(self.split.validation) and self.step // period > before // period
 
     def _score(self, folds: list[str]) -> np.ndarray:
-        run, members = self.run, [self.state.variables(self._shapes)]
-        scorer = Scorer(run.config.model, run.catalog.classes, run.window_frames, members)
-        return scorer.score_shards(self._shards, run.catalog.in_folds(folds))
+        return score_folds(self.run, self._shards, self.state.variables(self._shapes), folds)
 
     def validate(self) -> np.ndarray:
         """Score the inner fold, for the curves. It picks nothing: the last epoch is always kept."""

@@ -21,7 +21,7 @@ from lscnet_jax.store.files import locked
 from lscnet_jax.store.run import Run, Split
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.training.feed import Feed
-from lscnet_jax.training.fold import Fold, is_done
+from lscnet_jax.training.fold import Fold, is_done, mend
 from lscnet_jax.training.interrupts import deferred_signals
 from lscnet_jax.training.sampler import steps_per_epoch
 from lscnet_jax.training.step import Program, compile_steps
@@ -81,7 +81,8 @@ class Trainer:
 
     def _steps_per_call(self, cohort: int) -> int:
         """Enough to hide the cost of a call; on an accelerator, an epoch."""
-        epoch = max(steps_per_epoch(self._run, self._run.split(f)) for f in self._run.catalog.folds)
+        run = self._run
+        epoch = max(steps_per_epoch(run, run.split(fold)) for fold in run.catalog.test_folds)
         wanted = 4 if self._on_cpu else min(max(epoch, 32), 512)
         return max(min(wanted, _STREAMED_CALL_BYTES // max(self.feed.step_bytes * cohort, 1)), 1)
 
@@ -99,7 +100,11 @@ class Trainer:
                         locks.enter_context(locked(self._run.folder_of(split) / ".lock"))
                         done.append(is_done(self._run, split))
                 pending = zip(cohort, hosts.exchange(done)[0], strict=True)
-                folds = [self.fold(split) for split, finished in pending if not finished]
+                folds = [
+                    self.fold(split)
+                    for split, finished in pending
+                    if not finished and not mend(self._run, split, self._shards)
+                ]
                 with deferred_signals() as signals:
                     if any(fold.steps_left for fold in folds):
                         self.advance(folds, size, signals)

@@ -9,7 +9,7 @@ from typing import Any
 from etils import epath
 
 from lscnet_jax import comparison, runtime
-from lscnet_jax.config import Config, FeatureConfig, differences
+from lscnet_jax.config import Config, FeatureConfig, flatten
 from lscnet_jax.errors import ConfigError, DataError, StoreError
 from lscnet_jax.presets import ConfigLike, load_config
 from lscnet_jax.reporting import studies, summaries
@@ -24,8 +24,9 @@ from lscnet_jax.training.fold import is_done
 from lscnet_jax.workflows.forest import forest_predictions
 from lscnet_jax.workflows.jobs import Job, train_all
 from lscnet_jax.workflows.noise import NoiseTest
-from lscnet_jax.workflows.prepare import is_prepared, prepare, read_audio_source
-from lscnet_jax.workflows.train import Folds, choose_folds, default_folder, new_run
+from lscnet_jax.workflows.prepare import Columns, is_prepared, prepare, read_audio_source
+from lscnet_jax.workflows.study_folders import StudyFolder
+from lscnet_jax.workflows.train import Folds, choose_folds, new_run
 
 MAX_SEEDS = 100
 STUDY = "study.json"
@@ -45,15 +46,6 @@ def _refuse_shards_alone(study: Study, data: PathLike) -> None:
         )
 
 
-def _runs(folder: epath.Path, config: Config, shards: Shards, seeds: int) -> list[Run]:
-    """A variant's runs. Each has a folder named by its content, so none is ever done twice."""
-    configs = (config.override({"train.seed": config.train.seed + seed}) for seed in range(seeds))
-    runs = (new_run(folder, each, shards) for each in configs)
-    return [
-        dataclasses.replace(r, folder=folder / "runs" / files.digest(r.identity())) for r in runs
-    ]
-
-
 def _as_if(shards: Shards, features: FeatureConfig) -> Shards:
     """Shards with the clip lengths that other features would have, for planning."""
     ratio = shards.features.frame_seconds / features.frame_seconds
@@ -64,20 +56,6 @@ def _as_if(shards: Shards, features: FeatureConfig) -> Shards:
 def _job(name: str, run: Run, shards: Shards, folds: Sequence[str]) -> Job:
     left = [fold for fold in folds if not is_done(run, run.split(fold))]
     return Job(f"{name}, seed {run.config.train.seed}", run, shards, left)
-
-
-def _refuse_other_study(folder: epath.Path, study: Study, catalog: Catalog) -> None:
-    if (folder / RUN).exists():
-        raise StoreError(f"{folder} holds a training run. Choose another --workdir for the study.")
-    identity = {"study": study.name, "data": catalog.identity()}
-    if not (marker := folder / "identity.json").exists():
-        if taken := list(folder.glob("study.*")):
-            raise StoreError(f"{taken[0]} belongs to no study. Choose another --workdir.")
-        files.write_document(marker, "study", 1, identity)
-    elif unlike := differences(files.read_document(marker, "study", 1), identity):
-        raise StoreError(
-            f"{folder} holds another study: {'; '.join(unlike)}. Choose another --workdir."
-        )
 
 
 def _row(runs: Sequence[Run], folds: Sequence[str]) -> dict[str, Any]:
@@ -122,6 +100,7 @@ def ablate(
     dry_run: bool = False,
     cache: PathLike | None = None,
     group_by: str | None = None,
+    columns: Columns = None,
     skip_bad: bool = False,
 ) -> dict[str, Any]:
     """Run what is left of a study, and write its tables and page. Returns `study.json`.
@@ -139,20 +118,25 @@ def ablate(
     runtime.start(cache)
 
     @functools.cache
-    def shards_of(features: FeatureConfig) -> Shards:
-        return prepare(data, Config(features), cache=cache, group_by=group_by, skip_bad=skip_bad)
+    def prepared(features: FeatureConfig) -> Shards:
+        reading = {"group_by": group_by, "columns": columns}
+        return prepare(data, Config(features), cache=cache, skip_bad=skip_bad, **reading)
 
+    first = prepared(plan.variants[plan.baseline].features)
+    place = StudyFolder.find(workdir, plan, settings, first, flatten(overrides or {}))
+    folder, first = place.folder, place.arranged(first)
+    plan = load_study(study, place.settings)
     baseline = plan.variants[plan.baseline]
-    first = shards_of(baseline.features)
     if not (tested := choose_folds(first.catalog, baseline, folds)):
         raise ConfigError("A study needs at least one test fold.")
-    identity = [settings.to_dict(), first.catalog.identity()]
-    name = f"{first.catalog.origin.name} {plan.name}"
-    folder = files.as_path(workdir) if workdir else default_folder(name, identity)
+
+    def shards_of(features: FeatureConfig) -> Shards:
+        return place.arranged(prepared(features))
+
     runs, jobs = {}, []
     for name, each in plan.variants.items():
         shards = _as_if(first, each.features) if dry_run else shards_of(each.features)
-        runs[name] = _runs(folder, each, shards, seeds)
+        runs[name] = place.runs(each, shards, seeds)
         jobs += [_job(name, run, shards, tested) for run in runs[name]]
     if dry_run:
         return {
@@ -165,7 +149,7 @@ def ablate(
     noise = None
     if plan.noise_snr_db:
         noise = NoiseTest(read_audio_source(first.source, cache), plan.noise_snr_db, noise_from)
-    _refuse_other_study(folder, plan, first.catalog)
+    place.claim(plan, first.catalog)
     train_all(jobs, cache)
 
     inner, example = baseline.train.validation, runs[plan.baseline][0]
@@ -180,7 +164,7 @@ def ablate(
         "study": plan.name,
         "scope": scope_of(first.catalog, list(scored[plan.baseline][0].by_fold)),
         "scored_on": "inner validation folds" if inner else "test folds",
-        "seeds": seeds,
+        "seeds": int(seeds),
         "baseline": plan.baseline,
         "cautions": list(summaries.cautions(summary)),
         "variants": [

@@ -1,4 +1,4 @@
-"""Scoring a trained model again: on its own folds from the checkpoints, or on other data."""
+"""Scoring a trained model again: on its own folds, or on other data."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,11 +16,12 @@ from lscnet_jax.results import Predictions, summarise
 from lscnet_jax.scoring import Scorer
 from lscnet_jax.store.bundle import Member, TrainedModel
 from lscnet_jax.store.catalog import Entry
+from lscnet_jax.store.changes import describe_changes, positions_in
 from lscnet_jax.store.files import PathLike, as_path
 from lscnet_jax.store.run import Run
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.variables import shapes_of
-from lscnet_jax.workflows.prepare import is_prepared, prepare
+from lscnet_jax.workflows.prepare import Columns, is_prepared, prepare
 
 
 def _shards_of(run: Run, cache: PathLike | None) -> Shards:
@@ -28,32 +29,27 @@ def _shards_of(run: Run, cache: PathLike | None) -> Shards:
     if is_prepared(run.source["shards"]):
         shards = prepare(run.source["shards"], run.config, cache=cache)
     else:
-        data, group_by = run.source["data"], run.source["group_by"]
-        shards = prepare(data, run.config, cache=cache, group_by=group_by, skip_bad=True)
-    if unlike := differences(run.catalog.identity(), shards.catalog.identity()):
+        reading = {key: run.source.get(key) for key in ("group_by", "columns")}
+        shards = prepare(run.source["data"], run.config, cache=cache, skip_bad=True, **reading)
+    if (positions := positions_in(shards.catalog, run.catalog)) is None:
+        changes = "; ".join(describe_changes(run.catalog, shards.catalog))
         raise DataError(
-            f"The data has changed since {run.folder} was trained: {'; '.join(unlike)}. To score "
-            "the data as it is now, pass it as --data."
+            f"The data has changed since {run.folder} was trained: {changes}. To score the data "
+            "as it is now, pass it as --data."
         )
-    return shards
+    return shards.rearranged(positions, [entry.fold for entry in run.catalog.entries])
 
 
-def _from_checkpoints(run: Run, cache: PathLike | None) -> dict[str, Any]:
-    from lscnet_jax.training.fold import checkpoints_of
-    from lscnet_jax.training.step import State
+def _on_own_folds(run: Run, cache: PathLike | None) -> dict[str, Any]:
+    from lscnet_jax.training.fold import final_variables, score_folds
 
     if not (folds := run.finished_folds()):
         raise StoreError(f"No fold in {run.folder} has finished. Train one, or give --data.")
-    shards, classes, model = _shards_of(run, cache), run.catalog.classes, run.config.model
-    shapes = shapes_of(Network(model, len(classes)), len(run.config.features.inputs))
-    by_fold = {}
-    for fold in folds:
-        split = run.split(fold)
-        tree = checkpoints_of(run, split).restore(run.outcome(split).facts["steps"])
-        scorer = Scorer(
-            model, classes, run.window_frames, [State(**tree["state"]).variables(shapes)]
-        )
-        by_fold[fold] = scorer.score_shards(shards, run.catalog.in_folds([fold]))
+    shards = _shards_of(run, cache)
+    by_fold = {
+        fold: score_folds(run, shards, final_variables(run, run.split(fold)), [fold])
+        for fold in folds
+    }
     return summarise(run, Predictions(run.catalog, by_fold))
 
 
@@ -116,15 +112,16 @@ def evaluate(
     data: PathLike | None = None,
     *,
     cache: PathLike | None = None,
+    columns: Columns = None,
     skip_bad: bool = False,
 ) -> dict[str, Any]:
-    """Score a work folder's folds from their checkpoints, or any model on other `data`.
+    """Score a work folder's folds again, or any model on other `data`.
 
     Other data is matched by class name. No clip is scored by a model that was trained on it.
     """
     runtime.start(cache)
     if data is None:
-        return _from_checkpoints(Run.open(as_path(workdir)), cache)
+        return _on_own_folds(Run.open(as_path(workdir)), cache)
     model = trained.load_model(workdir, every=True)
-    shards = prepare(data, Config(model.features), cache=cache, skip_bad=skip_bad)
+    shards = prepare(data, Config(model.features), cache=cache, columns=columns, skip_bad=skip_bad)
     return _on_other_data(model, shards)

@@ -19,7 +19,6 @@ from lscnet_jax.store.files import DamagedError, PathLike, read_document, write_
 from lscnet_jax.store.shards import (
     MAX_CLIP_BYTES,
     SHARD_CLIPS,
-    VERSION,
     Codec,
     find_damage,
     write_shard,
@@ -93,7 +92,7 @@ class Part(NamedTuple):
 
     def read(self) -> tuple[list[Facts], list[int]]:
         """Each clip's facts, and the offsets of the records."""
-        content = read_document(self.document, "part", VERSION)
+        content = read_document(self.document, "part")
         return [Facts(*facts) for facts in content["facts"]], content["offsets"]
 
     def is_finished(self) -> bool:
@@ -119,7 +118,7 @@ def _write(parts: Sequence[Part], features: FeatureConfig, classes: Sequence[str
             "facts": found,
             "offsets": write_shard(part.path, payloads(len(part.clips), found)),
         }
-        write_document(part.document, "part", VERSION, content, sync=False)
+        write_document(part.document, "part", content, sync=False)
         yield len(found)
 
 

@@ -24,6 +24,9 @@ from lscnet_jax.store.shards import MANIFEST, Shards, find_damage
 from lscnet_jax.workflows import sharding
 from lscnet_jax.workflows.inspection import refuse_bad_clips
 
+Columns = Mapping[str, str] | str | None
+"""Roles to a table's headings, as a mapping or as `--columns` is written."""
+
 
 def is_prepared(data: PathLike) -> bool:
     return files.is_remote(data) or (Path(data).expanduser() / MANIFEST).is_file()
@@ -32,7 +35,8 @@ def is_prepared(data: PathLike) -> bool:
 def read_audio_source(source: Mapping[str, Any], cache: PathLike | None) -> Dataset:
     """The data set that a shard folder's `source` describes."""
     downloads = files.local_cache_folder(cache) / "data"
-    return datasets.read_dataset(source["data"], downloads, group_by=source["group_by"])
+    reading = {key: source.get(key) for key in ("group_by", "columns")}
+    return datasets.read_dataset(source["data"], downloads, **reading)
 
 
 def _key(dataset: Dataset, features: FeatureConfig) -> str:
@@ -117,6 +121,7 @@ def prepare(
     out: PathLike | None = None,
     cache: PathLike | None = None,
     group_by: str | None = None,
+    columns: Columns = None,
     skip_bad: bool = False,
 ) -> Shards:
     """Extract a data set's features into shards, in the cache or in `out`, unless they are there.
@@ -125,15 +130,18 @@ def prepare(
     """
     features, data = load_config(config, overrides).features, os.fspath(data)
     if is_prepared(data):
-        if out or group_by:
-            raise ConfigError(f"{data} is prepared already: --out and --group-by need the audio.")
+        if out or group_by or columns:
+            raise ConfigError(
+                f"{data} is prepared already: --out, --group-by and --columns need the audio."
+            )
         return _open_prepared(files.as_path(data), features, cache)
 
     if out:
         _refuse_foreign(files.as_path(out))
     path = Path(data).expanduser()
     where = data.lower() if datasets.is_name(data) else str(path.parent.resolve() / path.name)
-    source = {"data": where, "group_by": group_by}
+    columns = datasets.parse_columns(columns) if isinstance(columns, str) else columns
+    source = {"data": where, "group_by": group_by, "columns": dict(columns) if columns else None}
     with hosts.together():
         dataset = read_audio_source(source, cache)
     key = _key(dataset, features)

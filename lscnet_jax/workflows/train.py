@@ -2,14 +2,11 @@
 
 import dataclasses
 import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from etils import epath
-
 from lscnet_jax import hosts, runtime, trained
-from lscnet_jax.config import Config, differences
+from lscnet_jax.config import Config, differences, flatten
 from lscnet_jax.errors import ConfigError, DataError
 from lscnet_jax.presets import ConfigLike, load_config, name_of
 from lscnet_jax.progress import log, some
@@ -20,9 +17,20 @@ from lscnet_jax.store.catalog import Catalog
 from lscnet_jax.store.files import PathLike
 from lscnet_jax.store.run import PREDICTIONS, REPORT, RESULTS, Run
 from lscnet_jax.store.shards import Shards
-from lscnet_jax.workflows.prepare import prepare
+from lscnet_jax.workflows.prepare import Columns, prepare
+from lscnet_jax.workflows.resuming import continued, default_folder, namesakes
 
-Folds = Sequence[str | int] | None
+Folds = Iterable[str | int] | str | int | None
+
+
+def _named_folds(folds: Folds) -> list[str] | None:
+    """One fold, several, or the text of `--folds`, as names. None stands for all."""
+    if isinstance(folds, str):
+        names = [name.strip() for name in folds.split(",")]
+        return {"none": [], "all": None}.get(folds.lower(), names)
+    if folds is None:
+        return None
+    return [str(fold) for fold in folds] if isinstance(folds, Iterable) else [str(folds)]
 
 
 def choose_folds(catalog: Catalog, config: Config, folds: Folds) -> list[str]:
@@ -31,10 +39,11 @@ def choose_folds(catalog: Catalog, config: Config, folds: Folds) -> list[str]:
         raise DataError(
             f"Training needs two classes or more, and there is only {catalog.classes[0]}."
         )
-    asked = catalog.folds if folds is None else [str(fold) for fold in folds]
-    if unknown := [fold for fold in asked if fold not in catalog.folds]:
+    asked = _named_folds(folds)
+    asked = catalog.test_folds if asked is None else asked
+    if unknown := [fold for fold in asked if fold not in catalog.test_folds]:
         raise ConfigError(
-            f"There is no fold {unknown[0]}. The folds are {some(catalog.folds, 20)}."
+            f"There is no fold {unknown[0]} to test on, only {some(catalog.test_folds, 20)}."
         )
     if asked and len(catalog.folds) < 2:
         raise DataError(
@@ -49,12 +58,6 @@ def choose_folds(catalog: Catalog, config: Config, folds: Folds) -> list[str]:
 def new_run(workdir: PathLike, config: Config, shards: Shards) -> Run:
     source = shards.source | {"shards": str(shards.folder)}
     return Run(files.as_path(workdir), config, shards.catalog, source)
-
-
-def default_folder(name: str, identity: Any) -> epath.Path:
-    """A folder below `runs/` that the same command finds again, and no other command takes."""
-    slug = re.sub(r"\W+", "-", name.lower()).strip("-")[:60]
-    return files.as_path("runs") / f"{slug}-{files.digest(identity)[:6]}"
 
 
 def publish(run: Run) -> dict[str, Any]:
@@ -104,6 +107,7 @@ def train(
     init_from: PathLike | None = None,
     cache: PathLike | None = None,
     group_by: str | None = None,
+    columns: Columns = None,
     skip_bad: bool = False,
 ) -> dict[str, Any]:
     """Cross-validate, resuming whatever is unfinished. Returns `results.json` and `workdir`.
@@ -116,7 +120,7 @@ def train(
     start = model.members[0] if model else None
     if model:
         settings = _adopt(settings, model, overrides or {})
-    shards = prepare(data, settings, cache=cache, group_by=group_by, skip_bad=skip_bad)
+    shards = prepare(data, settings, cache=cache, group_by=group_by, columns=columns, skip_bad=skip_bad)
     catalog = shards.catalog
     tested = choose_folds(catalog, settings, folds)
 
@@ -129,9 +133,13 @@ def train(
             "trained_on": sorted(start.seen),
         }
         run = dataclasses.replace(run, start=origin)
+    name = f"{catalog.origin.name} {name_of(config)}"
     if not workdir:
-        folder = default_folder(f"{catalog.origin.name} {name_of(config)}", run.identity())
-        run = dataclasses.replace(run, folder=folder)
+        run = dataclasses.replace(run, folder=default_folder(name, run.identity()))
+    if workdir or not run.folder.exists():
+        candidates = [run.folder] if workdir else namesakes(name)
+        run, shards = continued(run, shards, candidates, flatten(overrides or {}))
+        catalog, tested = run.catalog, choose_folds(run.catalog, settings, folds)
     with hosts.together():
         if hosts.is_primary():
             run.claim()

@@ -119,8 +119,8 @@ def test_shards_with_other_features_or_a_newer_format_are_refused(sounds, tmp_pa
     with pytest.raises(ConfigError, match=r"features\.bands is 16 there and 8 here"):
         prepare("out", TINY, overrides={"features.bands": 8})
     manifest = tmp_path / "out/shards.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
-    with pytest.raises(StoreError, match="version 2, from a newer release"):
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 9}))
+    with pytest.raises(StoreError, match="version 9, from a newer release"):
         prepare("out", TINY)
 
 

@@ -60,7 +60,7 @@ def test_other_settings_or_data_are_refused_by_field(own_workdir, own_sounds):
     with pytest.raises(StoreError, match=r"train\.epochs is 5 there and 6 here"):
         train(own_sounds, TINY, overrides={"train.epochs": 6}, workdir=own_workdir)
     write(own_sounds / "tone/tone00.wav", sound("tone", 99))
-    with pytest.raises(StoreError, match=r"data\.audio"):
+    with pytest.raises(StoreError, match=r"1 clip changed in audio \(tone/tone00\.wav\)"):
         train(own_sounds, TINY, workdir=own_workdir)
     assert snapshot(own_workdir) == before
 

@@ -1,0 +1,59 @@
+"""What has happened to a data set since a run was begun on it."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from lscnet_jax.progress import some
+from lscnet_jax.store.catalog import Catalog
+
+
+def positions_in(current: Catalog, stored: Catalog) -> list[int] | None:
+    """Where each stored clip is now, or None unless both hold the same audio and labels."""
+    places: dict[tuple[str, str], deque[int]] = defaultdict(deque)
+    for place, entry in enumerate(current.entries):
+        places[entry.fingerprint, current.classes[entry.label]].append(place)
+    positions = []
+    for entry in stored.entries:
+        if not (same := places[entry.fingerprint, stored.classes[entry.label]]):
+            return None
+        positions.append(same.popleft())
+    is_whole = len(positions) == len(current.entries) and current.classes == stored.classes
+    return positions if is_whole else None
+
+
+def _counted(examples: list[str], noun: str, verb: str) -> Iterator[str]:
+    if examples:
+        yield f"{len(examples)} {noun}{'s' * (len(examples) > 1)} {verb} ({some(examples, 3)})"
+
+
+def describe_changes(stored: Catalog, current: Catalog) -> list[str]:
+    """A phrase for each kind of change, with examples. Empty if a run would be the same."""
+    if stored.identity() == current.identity():
+        return []
+    unmatched = {entry.id: entry for entry in current.entries}
+    pairs = [(old, unmatched.pop(old.id)) for old in stored.entries if old.id in unmatched]
+    paired_ids = {old.id for old, _ in pairs}
+    # A clip that was moved to another class's folder is known by its audio.
+    by_audio = {entry.fingerprint: entry for entry in unmatched.values()}
+    removed = []
+    for old in (entry for entry in stored.entries if entry.id not in paired_ids):
+        if new := by_audio.pop(old.fingerprint, None):
+            pairs.append((old, unmatched.pop(new.id)))
+        else:
+            removed.append(old.id)
+
+    relabelled = [
+        f"{old.id} from {stored.classes[old.label]} to {current.classes[new.label]}"
+        for old, new in pairs
+        if stored.classes[old.label] != current.classes[new.label]
+    ]
+    edited = [old.id for old, new in pairs if old.fingerprint != new.fingerprint]
+    causes = [
+        *_counted(relabelled, "label", "changed"),
+        *_counted(edited, "clip", "changed in audio"),
+        *_counted(list(unmatched), "clip", "added"),
+        *_counted(removed, "clip", "removed"),
+    ]
+    # Made folds shift with any of the above, so they are named only where they are the cause.
+    moved = [f"{old.id} from {old.fold} to {new.fold}" for old, new in pairs if old.fold != new.fold]
+    return causes or list(_counted(moved, "clip", "changed fold")) or ["the clips' order changed"]

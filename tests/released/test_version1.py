@@ -1,0 +1,111 @@
+"""What the first release stored must open, score, resume and extend. `make.py` wrote it."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import lscnet_jax
+from lscnet_jax.errors import StoreError
+from lscnet_jax.store import files
+from tests.support import snapshot
+
+SCORES = ("accuracy", "balanced_accuracy", "macro_f1", "clips", "per_class", "parameters")
+
+
+@pytest.fixture
+def answers():
+    with tarfile.open(Path(__file__).with_name("version1.tar.xz")) as archive:
+        archive.extractall(filter="data")
+    return json.loads(Path("answers.json").read_text())
+
+
+def assert_predicts(model, expected, atol=1e-5):
+    found = {each.path: each.probabilities for each in lscnet_jax.predict("new", model)}
+    assert list(found) == list(expected)
+    for path, probabilities in expected.items():
+        assert found[path] == pytest.approx(probabilities, abs=atol)
+
+
+def trained_files(folder):
+    return {k: v for k, v in snapshot(folder).items() if k.endswith(".safetensors")}
+
+
+def test_a_run_and_a_bundle_give_their_answers(answers):
+    assert_predicts("finished", answers["predictions"]["finished"])
+    assert_predicts("bundle", answers["predictions"]["bundle"])
+    assert_predicts(lscnet_jax.export("bundle", "again"), answers["predictions"]["bundle"])
+    vectors = lscnet_jax.Classifier.load("bundle").embed("new").vectors
+    np.testing.assert_allclose(vectors, answers["embeddings"], atol=1e-4)
+
+
+def test_a_bundle_scores_other_data_and_still_knows_its_own(answers):
+    results = lscnet_jax.evaluate("bundle", "new")
+    assert results["per_class"] == answers["other_data"]["per_class"]
+    assert lscnet_jax.evaluate("bundle", "shards")["per_class"] == answers["results"]["per_class"]
+
+
+@pytest.mark.parametrize("data", ["sounds", "shards"])
+def test_a_finished_run_keeps_its_scores_and_takes_a_refit(answers, data):
+    before = trained_files("finished")
+    results = lscnet_jax.train(data, answers["settings"], workdir="finished", refit=True)
+    assert before.items() < trained_files("finished").items()
+    for found in (results, lscnet_jax.evaluate("finished")):
+        assert {k: found[k] for k in SCORES} == {k: answers["results"][k] for k in SCORES}
+    # Forty steps of training amplify the rounding of another processor.
+    assert_predicts("finished", answers["predictions"]["extended"], atol=0.05)
+
+
+def test_the_same_command_resumes_an_interrupted_run_in_its_default_folder(answers, caplog):
+    [folder] = Path("runs").iterdir()
+    caplog.set_level("INFO", "lscnet_jax")
+    for _ in range(2):  # The second time, today's release has written run.json.
+        results = lscnet_jax.train("sounds", answers["settings"], folds=[1])
+        assert list(Path("runs").iterdir()) == [folder] and list(results["folds"]) == ["1"]
+    assert f"Resuming fold1 at step {answers['interrupted_at_step']}" in caplog.text
+    assert "An earlier release began" in caplog.text
+    name = "folds/fold1/probabilities.safetensors"
+    resumed, unbroken = (load_file(Path(each, name))["test"] for each in (folder, "finished"))
+    np.testing.assert_allclose(resumed, unbroken, atol=2e-3)
+
+
+def test_a_newer_setting_that_the_user_chooses_makes_another_run(answers):
+    with pytest.raises(StoreError, match=r"model\.level is 'absolute' there and 'relative' here"):
+        overrides = {"model.level": "relative"}
+        lscnet_jax.train("sounds", answers["settings"], overrides=overrides, workdir="finished")
+
+
+def test_shards_train_a_model_under_todays_defaults(answers):
+    before = snapshot("shards")
+    assert lscnet_jax.train("shards", answers["settings"], workdir="w", folds=[1])["accuracy"] > 0.8
+    assert snapshot("shards") == before
+
+
+def test_a_study_keeps_its_runs_and_takes_another_fold(answers):
+    before, runs = trained_files("study"), sorted(Path("study/runs").iterdir())
+    arguments = (answers["plan"], "sounds", answers["settings"])
+    results = lscnet_jax.ablate(*arguments, workdir="study", folds=[1])
+    assert trained_files("study") == before
+    for key in ("variants", "noise"):
+        assert results[key] == answers["study"][key]
+    assert "folds 1, 2 only" in lscnet_jax.ablate(*arguments, workdir="study", folds="1,2")["scope"]
+    assert sorted(Path("study/runs").iterdir()) == runs
+
+
+def test_a_bundle_is_a_start_for_fine_tuning(answers):
+    lscnet_jax.train("new", answers["settings"], init_from="bundle", workdir="w", folds=[])
+    assert lscnet_jax.Classifier.load("w").model.model.level == "absolute"
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [("shards/shards.json", "shards"), ("bundle/model.json", "bundle"), ("finished/run.json", "run")],
+)
+def test_another_extractors_work_is_refused(answers, path, kind):
+    path = files.as_path(path)
+    files.write_document(path, kind, files.read_document(path, kind) | {"extractor": 2})
+    with pytest.raises(StoreError, match="version 2 of the feature extractor"):
+        lscnet_jax.evaluate("finished" if kind == "run" else "bundle", "shards")
