@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
         "window_samples": 2048,
         "hop_samples": 1024,
     }
-    config.model = {"depth": 19, "width": 1.0, "contrast_channel": False}
+    config.model = {"depth": 19, "width": 1.0, "contrast_channel": False, "level": "absolute"}
     config.train = {
         "epochs": 300,
         "batch_size": 40,
@@ -32,6 +32,7 @@ def get_config() -> ConfigDict:
     config.augment = {
         "avoid_silence": False,
         "gain_db": 0.0,
+        "lowpass_probability": 0.0,
         "stretch": 0.0,
         "shift_bands": 0.0,
         "mixing": "none",

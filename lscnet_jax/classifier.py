@@ -11,7 +11,7 @@ import numpy as np
 from lscnet_jax import runtime, trained, windows
 from lscnet_jax.datasets.files import find_audio
 from lscnet_jax.errors import AudioError, ConfigError
-from lscnet_jax.events import Timeline, window_edges_s
+from lscnet_jax.events import Timeline, in_context, window_edges_s
 from lscnet_jax.features.frontend import front_end
 from lscnet_jax.features.recording import MOSTLY_UNHEARD, Recording, in_groups
 from lscnet_jax.parallel import ordered_map
@@ -83,8 +83,7 @@ class Classifier:
 
     def __init__(self, model: TrainedModel) -> None:
         self.model, self.classes = model, model.classes
-        members = [member.variables for member in model.members]
-        self._scorer = Scorer(model.model, model.classes, model.window_frames, members)
+        self._scorer = Scorer(model)
 
     @classmethod
     def load(
@@ -152,7 +151,7 @@ class Classifier:
         def finish(scores: WindowScores) -> tuple[str | None, dict[str, float]]:
             each = windows.temper(self._scorer.pooled(scores).astype(float), self.model.temperature)
             label = self.classes[each.argmax()] if each.max() >= threshold else None
-            silent = scores.peak_db.max() < windows.SILENCE_DB
+            silent = scores.levels.is_silent.all()
             return SILENCE if silent else label, dict(zip(self.classes, each.tolist(), strict=True))
 
         return [
@@ -177,21 +176,17 @@ class Classifier:
         if recording.error:
             raise AudioError(recording.error)
         probabilities = windows.temper(scores.probabilities.mean(axis=1), self.model.temperature)
-        probabilities[scores.peak_db < windows.SILENCE_DB] = 1 / len(self.classes)
+        probabilities = in_context(probabilities, scores.levels)
         window, frame_seconds = self.model.window_frames, self.model.features.frame_seconds
         edges_s = window_edges_s(len(probabilities), window, frame_seconds, recording.seconds)
-        return Timeline(path, self.classes, threshold, edges_s, probabilities, scores.peak_db)
+        peak_db = 20 * np.log10(scores.levels.peak)
+        return Timeline(path, self.classes, threshold, edges_s, probabilities, peak_db)
 
     def embed(self, audio: Audio, *, sample_rate_hz: int | None = None) -> Embeddings:
         """The last layer's input, pooled over windows as probabilities are."""
-
-        def finish(scores: WindowScores) -> np.ndarray:
-            mean, background = scores.probabilities.mean(axis=1), self._scorer.background
-            weights = windows.pooling_weights(mean, scores.peak_db, background)
-            return np.tensordot(weights, scores.embeddings, 1).ravel()
-
         paths, rows, errors = [], [], {}
-        results = self._each(_recordings(audio, sample_rate_hz), finish, embed=True)
+        recordings = _recordings(audio, sample_rate_hz)
+        results = self._each(recordings, self._scorer.pooled_embedding, embed=True)
         for number, (path, recording, row) in enumerate(results):
             if recording.error:
                 errors[path or f"array {number}"] = recording.error

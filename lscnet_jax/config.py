@@ -142,7 +142,7 @@ class ModelConfig(_Section):
     links: bool = True
     fusion: bool = True
     contrast_channel: bool = True
-    level: str = _one_of("absolute", "relative", "absolute")
+    level: str = _one_of("relative", "relative", "absolute")
     dropout: float = _between(0.2, 0, 0.9)
 
     def _check_together(self) -> None:
@@ -186,7 +186,7 @@ class AugmentConfig(_Section):
     avoid_silence: bool = True
     gain_db: float = _between(6.0, 0, 60)
     colour_db: float = _between(0.0, 0, 20)
-    lowpass_probability: float = _between(0.0, 0, 1)
+    lowpass_probability: float = _between(0.3, 0, 1)
     stretch: float = _between(0.2, 0, 1)
     shift_bands: float = _between(2.0, 0, 64)
     mixing: str = _one_of("between_class", "none", "between_class", "mixup")

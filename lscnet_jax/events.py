@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from lscnet_jax.windows import SILENCE_DB, background_index, hop_frames
+from lscnet_jax.windows import SILENCE_DB, Levels, background_index, hop_frames
+
+_LOPSIDED, _MORE = 3.0, 1.25
 
 
 class Event(NamedTuple):
@@ -25,6 +27,21 @@ def window_edges_s(count: int, window: int, frame_seconds: float, seconds: float
     centres = np.minimum(starts, max(seconds - (window - 1) * frame_seconds, 0))
     centres += (window - 1) / 2 * frame_seconds
     return np.concatenate([[0], (centres[1:] + centres[:-1]) / 2, [seconds]])
+
+
+def in_context(probabilities: np.ndarray, levels: Levels) -> np.ndarray:
+    """Each window's probabilities for a timeline. A silent window's are all equal.
+
+    A window that catches only the start or the end of a sound mistakes it for a brief one. It
+    takes the answer of the neighbour that holds the same part and more.
+    """
+    first, second = levels.first_half, levels.second_half
+    whole, source = first + second, np.arange(len(first))
+    starts = (second > _LOPSIDED * first)[:-1] & (whole[1:] > _MORE * whole[:-1])
+    ends = (first > _LOPSIDED * second)[1:] & (whole[:-1] > _MORE * whole[1:])
+    source[:-1] += starts
+    source[1:] -= ends
+    return np.where(levels.is_silent[:, None], 1 / probabilities.shape[1], probabilities[source])
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +18,7 @@ from lscnet_jax.config import ModelConfig
 from lscnet_jax.features.frames import Frames
 from lscnet_jax.models.networks import Network, widths_of
 from lscnet_jax.parallel import ordered_map
-from lscnet_jax.store.bundle import Variables
+from lscnet_jax.store.bundle import TrainedModel, Variables
 from lscnet_jax.store.shards import Shards
 
 _GROUP_FRAMES = 2**13
@@ -32,7 +32,7 @@ class WindowScores(NamedTuple):
 
     probabilities: Float[np.ndarray, "windows members classes"]
     embeddings: Float[np.ndarray, "windows members embedding"]
-    peak_db: Float[np.ndarray, " windows"]
+    levels: windows.Levels
 
 
 def apply_network(network: Network, variables: Variables, x: Array) -> tuple[Array, Array]:
@@ -102,24 +102,22 @@ def _loads(arrays: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, int]]:
 class Scorer:
     """Runs an ensemble over windows, in batches of one fixed size."""
 
-    def __init__(
-        self, model: ModelConfig, classes: Sequence[str], window: int, members: Sequence[Variables]
-    ) -> None:
-        self._apply = _compiled(model, len(classes))
-        self._window, self._classes = window, len(classes)
-        self.background = windows.background_index(classes)
-        self._members = [jax_utils.replicate(variables) for variables in members]
+    def __init__(self, model: TrainedModel) -> None:
+        self._apply = _compiled(model.model, len(model.classes))
+        self._window, self._classes = model.window_frames, len(model.classes)
+        self._pooling = (model.window_s, windows.background_index(model.classes))
+        self._members = [jax_utils.replicate(member.variables) for member in model.members]
 
     def score(
         self, pieces: Iterable[tuple[int, Frames]], *, embed: bool = False
     ) -> dict[int, WindowScores]:
         """Score clips that arrive as (clip, next frames). Windows of many clips share a batch."""
-        peaks: dict[int, list[np.ndarray]] = defaultdict(list)
+        levels: dict[int, list[windows.Levels]] = defaultdict(list)
 
         def all_windows() -> Iterator[np.ndarray]:
             for owner, own in itertools.groupby(pieces, lambda pair: pair[0]):
                 for cut in cut_windows((frames for _, frames in own), self._window):
-                    peaks[owner].append(cut.level_db.max(axis=1))
+                    levels[owner].append(windows.levels_of(cut.level_db))
                     yield cut.features
 
         def run(load: tuple[np.ndarray, int]) -> list[np.ndarray]:
@@ -138,16 +136,21 @@ class Scorer:
             *map(run, itertools.islice(loads, _OWN_LOADS)),
             *ordered_map(run, loads, threads=1),
         ]
-        if not peaks:
+        if not levels:
             return {}
-        peak_db = [np.concatenate(parts) for parts in peaks.values()]
-        ends = np.cumsum([len(each) for each in peak_db])
+        joined = [windows.Levels(*np.concatenate(parts, axis=1)) for parts in levels.values()]
+        ends = np.cumsum([len(each.peak) for each in joined])
         by_clip = (np.split(np.concatenate(each), ends) for each in zip(*outputs, strict=True))
-        return dict(zip(peaks, map(WindowScores, *by_clip, peak_db), strict=True))
+        return dict(zip(levels, map(WindowScores, *by_clip, joined), strict=True))
 
     def pooled(self, scores: WindowScores) -> Float[np.ndarray, " classes"]:
         """A clip's uncalibrated probabilities: the mean over members, pooled over windows."""
-        return windows.pool(scores.probabilities.mean(axis=1), scores.peak_db, self.background)
+        return windows.pool(scores.probabilities.mean(axis=1), scores.levels, *self._pooling)
+
+    def pooled_embedding(self, scores: WindowScores) -> Float[np.ndarray, " members*embedding"]:
+        mean = scores.probabilities.mean(axis=1)
+        weights = windows.pooling_weights(mean, scores.levels, *self._pooling)
+        return np.tensordot(weights, scores.embeddings, 1).ravel()
 
     def score_shards(self, shards: Shards, clips: np.ndarray) -> Float[np.ndarray, "clips classes"]:
         """Uncalibrated probabilities of prepared clips. Each host scores its own share."""

@@ -32,7 +32,7 @@ def initial_values(shapes: Tree, rng: np.random.Generator) -> Tree:
 
     def draw(path: tuple[str, ...], like: jax.ShapeDtypeStruct) -> np.ndarray:
         if path[-1] != "kernel":
-            return np.full(like.shape, path[-1] in ("scale", "variance"), np.float32)
+            return np.full(like.shape, path[-1] in ("scale", "variance", "bandwidth"), np.float32)
         gain = 2 if like.ndim == 4 else 1
         deviation = math.sqrt(gain / math.prod(like.shape[:-1]))
         return rng.normal(0, deviation, like.shape).astype(np.float32)

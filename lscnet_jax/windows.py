@@ -5,13 +5,15 @@ symbolic lengths for export.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 SILENCE_DB = -90.0
 """A window with no louder frame holds digital silence, or dither at most."""
 _SHORT_CLIP_WINDOWS = 10
+_SHORT_CLIP_SECONDS = 10
+_LEAST_EXPOSURE_S = 2.5
 _BACKGROUND_NAMES = ("background", "_background_", "_background_noise_", "background_noise")
 
 
@@ -33,14 +35,50 @@ def window_index(frames: Any, window: int, xp: Any = np, maximum: Any = max) -> 
     return (starts[:, None] + xp.arange(window)[None]) % frames
 
 
-def salience(amplitude: Any, xp: Any = np) -> Any:
-    """Weights, summing to 1, for the windows of a clip.
+class Levels(NamedTuple):
+    """How loud each of a clip's windows is, as amplitudes relative to full scale."""
 
-    In a short clip they follow amplitude. The longer the clip, the more of its steady floor is
+    peak: Any
+    first_half: Any
+    second_half: Any
+    """Means over the halves, which a window shares with its two neighbours."""
+
+    @property
+    def is_silent(self) -> Any:
+        return self.peak < amplitude_of(SILENCE_DB)
+
+
+def levels_of(level_db: Any) -> Levels:
+    """From each window's frames, (windows, window)."""
+    amplitude, half = amplitude_of(level_db), hop_frames(level_db.shape[1])
+    halves = (amplitude[:, :half], amplitude[:, -half:])
+    return Levels(amplitude.max(axis=1), *(each.mean(axis=1) for each in halves))
+
+
+def _without_knocks(levels: Levels, window_s: float, xp: Any) -> Any:
+    """A long clip's peaks, with those that are too slight to be its subject cut down.
+
+    A window's exposure is what it adds to the clip's mean amplitude, in seconds of that mean.
+    A knock of 0.1 s at ten times the amplitude has 0.9 s; a call of 1 s at that level has 9.
+    """
+    mean = levels.first_half + levels.second_half
+    exposure_s = (mean / mean.mean() - 1) * window_s
+    is_slight = xp.clip(2 - exposure_s / _LEAST_EXPOSURE_S, 0, 1)
+    count = xp.ones_like(mean).sum()
+    length = xp.minimum(count / _SHORT_CLIP_WINDOWS, count * window_s / 2 / _SHORT_CLIP_SECONDS)
+    is_long = xp.clip(2 * (length - 1), 0, 1)
+    return levels.peak - is_long * is_slight * xp.maximum(levels.peak - levels.peak.mean(), 0)
+
+
+def salience(levels: Levels, window_s: float, xp: Any = np) -> Any:
+    """Weights, summing to 1, for the windows of a clip. No gain changes them.
+
+    In a short clip they follow the peaks. The longer the clip, the more of its steady floor is
     taken away first, so that one brief call is not outvoted by minutes of quiet.
     """
+    amplitude = _without_knocks(levels, window_s, xp)
     floor_kept = xp.minimum(_SHORT_CLIP_WINDOWS / xp.ones_like(amplitude).sum(), 1) ** 2
-    floor = xp.minimum(amplitude, 1.4 * amplitude.mean())
+    floor = xp.minimum(amplitude, 1.4 * levels.peak.mean())
     weights = amplitude - floor + floor_kept * floor
     return weights / weights.sum()
 
@@ -54,19 +92,23 @@ def background_index(classes: Sequence[str]) -> int | None:
     return next((i for i, name in enumerate(classes) if name.lower() in _BACKGROUND_NAMES), None)
 
 
-def pooling_weights(probabilities: Any, peak_db: Any, background: int | None, xp: Any = np) -> Any:
+def pooling_weights(
+    probabilities: Any, levels: Levels, window_s: float, background: int | None, xp: Any = np
+) -> Any:
     """Each window's say in its clip's result. Windows heard as background have little."""
-    amplitude = amplitude_of(peak_db)
     if background is not None:
-        amplitude = amplitude * (1.05 - probabilities[:, background])
-    return salience(amplitude, xp)
+        levels = Levels(*(each * (1.05 - probabilities[:, background]) for each in levels))
+    return salience(levels, window_s, xp)
 
 
-def pool(probabilities: Any, peak_db: Any, background: int | None, xp: Any = np) -> Any:
+def pool(
+    probabilities: Any, levels: Levels, window_s: float, background: int | None, xp: Any = np
+) -> Any:
     """A clip's probabilities from its windows'. A silent clip's are all equal."""
-    weights = pooling_weights(probabilities, peak_db, background, xp)
+    weights = pooling_weights(probabilities, levels, window_s, background, xp)
     pooled = (weights[:, None] * probabilities).sum(axis=0)
-    return xp.where(peak_db.max() < SILENCE_DB, 1 / probabilities.shape[1], pooled)
+    is_silent = levels.peak.max() < amplitude_of(SILENCE_DB)
+    return xp.where(is_silent, 1 / probabilities.shape[1], pooled)
 
 
 def temper(probabilities: Any, temperature: float) -> Any:

@@ -29,7 +29,11 @@ def _data(parser: Parser) -> None:
     parser.add_argument(
         "--config", default="quick", help="quick (default), best, paper, narrow or a file"
     )
-    parser.add_argument("--group-by", metavar="REGEX", help="read each clip's group from its name; none for no groups")
+    parser.add_argument(
+        "--group-by",
+        metavar="REGEX",
+        help="read each clip's group from its name; none for no groups",
+    )
     _reading(parser)
     parser.epilog = "Change any setting with --config.SECTION.NAME=VALUE: --config.train.epochs=80"
     parser.set_defaults(takes_overrides=True)

@@ -121,7 +121,17 @@ def embed(arguments: Namespace) -> int:
 def ablate(arguments: Namespace) -> int:
     from lscnet_jax.reporting import studies
 
-    names = ("study", "data", "workdir", "folds", "seeds", "noise_from", "group_by", "columns", "skip_bad")
+    names = (
+        "study",
+        "data",
+        "workdir",
+        "folds",
+        "seeds",
+        "noise_from",
+        "group_by",
+        "columns",
+        "skip_bad",
+    )
     results = lscnet_jax.ablate(**_options(arguments, *names, "dry_run"))
     print(studies.describe_plan(results) if arguments.dry_run else studies.describe(results))
     return 0

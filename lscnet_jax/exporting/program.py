@@ -30,11 +30,12 @@ def program_of(model: TrainedModel) -> Program:
     def program(waveform: Array) -> Array:
         features, level_db = front_end(model.features).trace(waveform)
         index = windows.window_index(features.shape[0], model.window_frames, jnp, max_dim)
-        x, peak_db = (jnp.take(each, index, 0, mode="clip") for each in (features, level_db))
+        x, level_db = (jnp.take(each, index, 0, mode="clip") for each in (features, level_db))
         with kernels.plain():
             each = [apply_network(network, member.variables, x)[0] for member in model.members]
         background = windows.background_index(model.classes)
-        pooled = windows.pool(sum(each) / len(each), peak_db.max(axis=1), background, jnp)
+        levels = windows.levels_of(level_db)
+        pooled = windows.pool(sum(each) / len(each), levels, model.window_s, background, jnp)
         return windows.temper(pooled, model.temperature)
 
     return program

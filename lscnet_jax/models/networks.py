@@ -8,7 +8,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from lscnet_jax.config import ModelConfig
-from lscnet_jax.models import kernels
+from lscnet_jax.models import kernels, levels
 from lscnet_jax.models.blocks import (
     BatchNorm,
     ConvGroup,
@@ -111,7 +111,7 @@ class Output(NamedTuple):
 class Network(nn.Module):
     """Features in dB to logits: normalisation, a body, global pooling, dropout and a dense layer.
 
-    The input's mean and scale are variables in `normalisation`, so they travel with the weights.
+    What it takes from the training data is in `normalisation`, and so travels with the weights.
     """
 
     config: ModelConfig
@@ -121,6 +121,9 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, x: Image, batch: Batch | None = None, keep: Array | None = None) -> Output:
         """`keep` is dropout's scaled mask, which the caller draws for each example."""
+        if self.config.level == "relative":
+            bandwidth = self.variable("normalisation", "bandwidth", jnp.ones, (1,)).value
+            x = levels.relative_to_peak(x, bandwidth)
         mean = self.variable("normalisation", "mean", jnp.zeros, x.shape[-1:]).value
         scale = self.variable("normalisation", "scale", jnp.ones, x.shape[-1:]).value
         x = (x - mean[None, None, None]) / scale[None, None, None]

@@ -11,7 +11,14 @@ from etils import epath
 from lscnet_jax.config import Config, FeatureConfig, ModelConfig, flatten
 from lscnet_jax.errors import StoreError
 from lscnet_jax.features.frames import EXTRACTOR_VERSION
-from lscnet_jax.store.files import DamagedError, check_extractor, digest, read_document, write_document, write_whole
+from lscnet_jax.store.files import (
+    DamagedError,
+    check_extractor,
+    digest,
+    read_document,
+    write_document,
+    write_whole,
+)
 
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
@@ -39,6 +46,10 @@ class TrainedModel:
     temperature: float
     card: dict[str, Any]
     """The data, its licence and credit, the training settings and the scores."""
+
+    @property
+    def window_s(self) -> float:
+        return self.window_frames * self.features.frame_seconds
 
 
 def encode_arrays(tree: dict[str, Any]) -> bytes:

@@ -55,5 +55,7 @@ def describe_changes(stored: Catalog, current: Catalog) -> list[str]:
         *_counted(removed, "clip", "removed"),
     ]
     # Made folds shift with any of the above, so they are named only where they are the cause.
-    moved = [f"{old.id} from {old.fold} to {new.fold}" for old, new in pairs if old.fold != new.fold]
+    moved = [
+        f"{old.id} from {old.fold} to {new.fold}" for old, new in pairs if old.fold != new.fold
+    ]
     return causes or list(_counted(moved, "clip", "changed fold")) or ["the clips' order changed"]

@@ -11,7 +11,7 @@ from etils import epath
 from lscnet_jax.config import Config, differences
 from lscnet_jax.errors import StoreError
 from lscnet_jax.features.frames import EXTRACTOR_VERSION
-from lscnet_jax.store.bundle import Member, Variables, encode_arrays, read_arrays
+from lscnet_jax.store.bundle import Member, TrainedModel, Variables, encode_arrays, read_arrays
 from lscnet_jax.store.catalog import Catalog, fold_slug
 from lscnet_jax.store.changes import describe_changes
 from lscnet_jax.store.files import (
@@ -189,20 +189,23 @@ class Run:
         """Keep a finished model's probabilities under some other condition, such as noise."""
         folder, content = self.folder_of(split), encode_arrays({"probabilities": probabilities})
         write_whole(folder / f"{name}.safetensors", content)
-        write_document(
-            folder / f"{name}.json", "extra", {"checksum_of_arrays": digest(content)}
-        )
+        write_document(folder / f"{name}.json", "extra", {"checksum_of_arrays": digest(content)})
 
     def extra(self, split: Split, name: str) -> np.ndarray | None:
         """What `store_extra` kept, or None if it is missing or damaged."""
         folder = self.folder_of(split)
         try:
-            checksum = read_document(folder / f"{name}.json", "extra")[
-                "checksum_of_arrays"
-            ]
+            checksum = read_document(folder / f"{name}.json", "extra")["checksum_of_arrays"]
             return read_arrays(folder / f"{name}.safetensors", checksum)["probabilities"]
         except (DamagedError, FileNotFoundError):
             return None
+
+    def bare_model(self, variables: Variables) -> TrainedModel:
+        """Some weights for this run's network as a model to score with: uncalibrated, no card."""
+        config, members = self.config, [Member("", variables, frozenset())]
+        return TrainedModel(
+            config.features, config.model, self.window_frames, self.catalog.classes, members, 1, {}
+        )
 
     def member(self, split: Split) -> Member:
         entries = (entry for entry in self.catalog.entries if entry.fold in split.train)

@@ -9,9 +9,12 @@ from jaxtyping import Array, Float, Int
 
 from lscnet_jax.config import AugmentConfig
 from lscnet_jax.features.frames import FLOOR
+from lscnet_jax.models.levels import band_positions, decibels_of, power_of
 
 Crops = Float[Array, "source time frequency channel"]
 COLOUR_WAVES = 8
+_MOST_UNEVEN_DB = 40  # Between two crops that are mixed.
+_LOWEST_CUT = 0.55  # As a share of the bands: 3 kHz by default.
 
 
 class Draws(NamedTuple):
@@ -22,6 +25,7 @@ class Draws(NamedTuple):
     shift: Array
     mix: Array
     ratio: Array
+    lowpass: Array
 
 
 def margin_frames(config: AugmentConfig, window: int) -> int:
@@ -56,14 +60,26 @@ def _mix(power: Crops, draws: Draws, config: AugmentConfig) -> tuple[Array, Arra
     """The crops' mixture in the power domain, and each one's share of the label."""
     if config.mixing == "none":
         return power[0], jnp.ones(1)
-    ratio = jnp.where(draws.mix < config.mix_probability, draws.ratio, 1)
+    loudness = power.sum(axis=(2, 3)).max(axis=1) + FLOOR
+    # A silent partner would take a share of the label, or pull the sound down to its own level.
+    comparable = loudness.min() > loudness.max() * 10 ** (-_MOST_UNEVEN_DB / 10)
+    ratio = jnp.where(comparable & (draws.mix < config.mix_probability), draws.ratio, 1)
     shares = weights = jnp.stack([ratio, 1 - ratio])
     if config.mixing == "between_class":
         # Between-class learning: the label's shares are the amplitudes at equal loudness.
-        loudness = power.sum(axis=(2, 3)).max(axis=1) + FLOOR
         weights = jnp.square(shares) * (loudness.min() / loudness)
         weights = weights / jnp.maximum(weights.sum(), 1e-30)
     return (weights[:, None, None, None] * power).sum(axis=0), shares
+
+
+def _lowpass(power: Array, draw: Array, probability: float) -> Array:
+    """Empty a random top band, as a recorder with a lower rate does.
+
+    A sound that lies mostly in that band is left whole: its label would not hold without it.
+    """
+    cut = _LOWEST_CUT + (1 - _LOWEST_CUT) * draw / probability  # Past 1 for the other draws.
+    kept = power * (band_positions(power.shape[1]) < cut)[None, :, None]
+    return jnp.where(kept.sum() > 0.2 * power.sum(), kept, power)
 
 
 def make_example(
@@ -91,13 +107,13 @@ def make_example(
     crops = crops.reshape(len(offset), window, bands, -1)
     if config.shift_bands:
         crops = _shift(crops, config.shift_bands * _signed(draws.shift))
-    if not config.gain_db and not config.colour_db and config.mixing == "none":
+    steady = not (config.gain_db or config.colour_db or config.lowpass_probability)
+    if steady and config.mixing == "none":
         return crops[0], jnp.ones(1)
-    to_natural = math.log(10) / 10
-    power = jnp.maximum(jnp.exp(crops * to_natural) - FLOOR, 0)
+    power = power_of(crops)
     if config.colour_db:
-        curves_db = config.colour_db * _colouring(colour, bands)
-        power *= jnp.exp(curves_db * to_natural)[:, None, :, None]
+        power *= 10 ** (config.colour_db * _colouring(colour, bands) / 10)[:, None, :, None]
     power, shares = _mix(power, draws, config)
-    power *= jnp.exp(config.gain_db * _signed(draws.gain) * to_natural)
-    return jnp.log(power + FLOOR) / to_natural, shares
+    if config.lowpass_probability:
+        power = _lowpass(power, draws.lowpass, config.lowpass_probability)
+    return decibels_of(power * 10 ** (config.gain_db * _signed(draws.gain) / 10)), shares

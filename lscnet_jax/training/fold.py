@@ -56,8 +56,7 @@ def is_done(run: Run, split: Split) -> bool:
 
 
 def score_folds(run: Run, shards: Shards, variables: Variables, folds: list[str]) -> np.ndarray:
-    scorer = Scorer(run.config.model, run.catalog.classes, run.window_frames, [variables])
-    return scorer.score_shards(shards, run.catalog.in_folds(folds))
+    return Scorer(run.bare_model(variables)).score_shards(shards, run.catalog.in_folds(folds))
 
 
 def mend(run: Run, split: Split, shards: Shards) -> bool:
@@ -89,7 +88,7 @@ class Fold:
         self.sampler = Sampler(run, split, survey)
         self._checkpoints = checkpoints_of(run, split)
         variables = initial_values(shapes, self.sampler.rng("weights"))
-        variables["normalisation"] = survey.normalisation(self.sampler.clips)
+        variables["normalisation"] = survey.normalisation(self.sampler.clips, run.config.model)
         if start:  # Everything but the head, and with the normalisation that it learned under.
             variables = start | {"params": start["params"] | {"head": variables["params"]["head"]}}
         self.state = State.initial(variables)

@@ -118,14 +118,14 @@ class Sampler:
         mixing = self._config.augment.mixing != "none"
         clips = np.stack([clips, self._partners(clips, rng)] if mixing else [clips], axis=1)
         model = self._config.model
-        return Examples(
-            clips.astype(np.int32),
-            self._starts(clips, rng),
-            self._catalog.labels[clips].astype(np.int32),
-            rng.random((len(clips), len(Draws._fields)), np.float32),
-            rng.random((len(clips), widths_of(model).embedding), np.float32) >= model.dropout,
-            rng.standard_normal((*clips.shape, COLOUR_WAVES), np.float32),
-        )
+        # Every run depends on the order of these draws, so a new one goes last.
+        starts = self._starts(clips, rng)
+        draws = rng.random((len(clips), Draws._fields.index("lowpass")), np.float32)
+        keep = rng.random((len(clips), widths_of(model).embedding), np.float32) >= model.dropout
+        colour = rng.standard_normal((*clips.shape, COLOUR_WAVES), np.float32)
+        draws = np.column_stack([draws, rng.random(len(clips), np.float32)])
+        labels = self._catalog.labels[clips].astype(np.int32)
+        return Examples(clips.astype(np.int32), starts, labels, draws, keep, colour)
 
     def rates(self, step: int) -> Rates:
         train = self._config.train

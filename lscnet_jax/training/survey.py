@@ -3,39 +3,75 @@
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from lscnet_jax import hosts, windows
+from lscnet_jax.config import ModelConfig
+from lscnet_jax.features.frames import Frames
+from lscnet_jax.models.levels import RANGE_DB
 from lscnet_jax.store.shards import Shards
+
+_EMPTY_DB = -79.0  # Within 1 dB of what the front end gives for nothing at all.
+_LOUD_DB = 30.0
+_SURVEYED_FRAMES = 64
 
 
 class Survey(NamedTuple):
     moments: np.ndarray
     """Mean and mean square of each clip's features: (clips, 2, channels)."""
+    bandwidths: np.ndarray
+    """For each clip, the share of the bands, from the lowest, that its recorder filled."""
     first_window: np.ndarray
     """Where each clip's windows begin in `salience`, and their total number last."""
     salience: np.ndarray
     """A running total of the windows' weights. Each clip's add up to 1."""
 
-    def normalisation(self, clips: np.ndarray) -> dict[str, np.ndarray]:
-        """Mean and standard deviation by channel over `clips`, each of which counts alike."""
+    def normalisation(self, clips: np.ndarray, model: ModelConfig) -> dict[str, np.ndarray]:
+        """The network's `normalisation` variables for training on `clips`, which count alike."""
         mean, square = self.moments[clips].mean(axis=0)
-        scale = np.sqrt(np.maximum(square - mean**2, 1e-2))
-        return {"mean": mean.astype(np.float32), "scale": scale.astype(np.float32)}
+        values = {"mean": mean, "scale": np.sqrt(np.maximum(square - mean**2, 1e-2))}
+        if model.level == "relative":
+            values = {
+                "mean": np.full_like(mean, -RANGE_DB / 2),
+                "scale": np.full_like(mean, RANGE_DB / 4),
+                "bandwidth": self.bandwidths[clips].max(keepdims=True),
+            }
+        return {name: value.astype(np.float32) for name, value in values.items()}
+
+
+def _bandwidth(frames: Frames) -> float:
+    """Up to the highest band that the network would hear in a quarter of the loud frames.
+
+    The first and last frames are left out, since a clip's abrupt ends spill into every band.
+    """
+    inner = frames.cut(2, -2) if len(frames.level_db) > 4 else frames
+    loud = np.flatnonzero(inner.level_db >= inner.level_db.max() - _LOUD_DB)
+    cells_db = inner.features[loud[:: len(loud) // _SURVEYED_FRAMES + 1]].max(axis=2)
+    is_heard = cells_db > max(cells_db.max() - RANGE_DB, _EMPTY_DB)
+    filled = np.flatnonzero(is_heard.mean(axis=0) >= 0.25)
+    return (filled[-1] + 1) / cells_db.shape[1] if len(filled) else 0.0
+
+
+def _moments(features: np.ndarray) -> Float[np.ndarray, "2 channels"]:
+    powers = (features, np.square(features))
+    return np.stack([each.mean(axis=0, dtype=np.float64).mean(axis=0) for each in powers])
 
 
 def survey(shards: Shards, window: int) -> Survey:
     """Each host reads its own share of the shards, and all get the whole result."""
-    frames = shards.catalog.frames
-    first = np.concatenate([[0], np.cumsum(windows.window_count(frames, window, np.maximum))])
-    moments = np.zeros((len(frames), 2, shards.features.frame_shape[1]))
-    weights = np.zeros(first[-1])
+    counts = windows.window_count(shards.catalog.frames, window, np.maximum)
+    first = np.concatenate([[0], np.cumsum(counts)])
+    moments = np.zeros((len(counts), 2, shards.features.frame_shape[1]))
+    bandwidths, weights = np.zeros(len(counts)), np.zeros(first[-1])
+    window_s = window * shards.features.frame_seconds
     with hosts.together():
         for shard in hosts.share(range(len(shards.shards))):
             clips = shards.clips_of(shard)
-            for clip, (features, level_db) in zip(clips, shards.read(clips), strict=True):
-                for i, values in enumerate((features, np.square(features))):
-                    moments[clip, i] = values.mean(axis=0, dtype=np.float64).mean(axis=0)
-                peak_db = level_db[windows.window_index(len(level_db), window)].max(axis=1)
-                amplitude = windows.amplitude_of(peak_db.astype(np.float64))
-                weights[first[clip] : first[clip + 1]] = windows.salience(amplitude)
-    return Survey(hosts.total(moments), first, np.cumsum(hosts.total(weights)))
+            for clip, frames in zip(clips, shards.read(clips), strict=True):
+                moments[clip], bandwidths[clip] = _moments(frames.features), _bandwidth(frames)
+                level_db = frames.level_db[windows.window_index(len(frames.level_db), window)]
+                levels = windows.levels_of(level_db.astype(np.float64))
+                weights[first[clip] : first[clip + 1]] = windows.salience(levels, window_s)
+    return Survey(
+        hosts.total(moments), hosts.total(bandwidths), first, np.cumsum(hosts.total(weights))
+    )

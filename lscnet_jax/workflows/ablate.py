@@ -6,18 +6,15 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from etils import epath
-
 from lscnet_jax import comparison, runtime
 from lscnet_jax.config import Config, FeatureConfig, flatten
-from lscnet_jax.errors import ConfigError, DataError, StoreError
+from lscnet_jax.errors import ConfigError, DataError
 from lscnet_jax.presets import ConfigLike, load_config
 from lscnet_jax.reporting import studies, summaries
 from lscnet_jax.results import Predictions, scope_of, summarise
 from lscnet_jax.store import files
-from lscnet_jax.store.catalog import Catalog
 from lscnet_jax.store.files import PathLike
-from lscnet_jax.store.run import RUN, Run
+from lscnet_jax.store.run import Run
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.study import Study, StudyLike, load_study
 from lscnet_jax.training.fold import is_done
@@ -26,7 +23,7 @@ from lscnet_jax.workflows.jobs import Job, train_all
 from lscnet_jax.workflows.noise import NoiseTest
 from lscnet_jax.workflows.prepare import Columns, is_prepared, prepare, read_audio_source
 from lscnet_jax.workflows.study_folders import StudyFolder
-from lscnet_jax.workflows.train import Folds, choose_folds, new_run
+from lscnet_jax.workflows.train import Folds, choose_folds
 
 MAX_SEEDS = 100
 STUDY = "study.json"

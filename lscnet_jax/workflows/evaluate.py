@@ -1,5 +1,6 @@
 """Scoring a trained model again: on its own folds, or on other data."""
 
+import dataclasses
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from lscnet_jax import metrics, runtime, trained
-from lscnet_jax.config import Config, differences
+from lscnet_jax.config import Config
 from lscnet_jax.errors import DataError, StoreError
-from lscnet_jax.models.networks import Network
 from lscnet_jax.progress import some
 from lscnet_jax.results import Predictions, summarise
 from lscnet_jax.scoring import Scorer
@@ -20,7 +20,6 @@ from lscnet_jax.store.changes import describe_changes, positions_in
 from lscnet_jax.store.files import PathLike, as_path
 from lscnet_jax.store.run import Run
 from lscnet_jax.store.shards import Shards
-from lscnet_jax.variables import shapes_of
 from lscnet_jax.workflows.prepare import Columns, is_prepared, prepare
 
 
@@ -91,8 +90,7 @@ def _on_other_data(model: TrainedModel, shards: Shards) -> dict[str, Any]:
 
     probabilities = []
     for judges, clips in by_judges.items():
-        members = [model.members[i].variables for i in judges]
-        scorer = Scorer(model.model, model.classes, model.window_frames, members)
+        scorer = Scorer(dataclasses.replace(model, members=[model.members[i] for i in judges]))
         probabilities.append(scorer.score_shards(shards, np.array(clips)))
     scored = np.concatenate(list(by_judges.values()))
     guesses = metrics.predicted(np.concatenate(probabilities), model.classes)

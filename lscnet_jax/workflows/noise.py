@@ -114,15 +114,7 @@ class NoiseTest:
     def _score(self, runs: Sequence[Run], split: Split) -> np.ndarray:
         """(run, clip, condition, class), for runs that differ only in their seeds."""
         run, clips = runs[0], runs[0].catalog.in_folds([split.scored])
-        scorers = [
-            Scorer(
-                run.config.model,
-                run.catalog.classes,
-                run.window_frames,
-                [each.member(split).variables],
-            )
-            for each in runs
-        ]
+        scorers = [Scorer(each.bare_model(each.weights(split))) for each in runs]
 
         def score(clip: int) -> Any:
             frames = list(

@@ -73,6 +73,8 @@ def continued(
             begun_at_version=stored.begun_at_version,
         )
         if run.identity() == stored.identity():
-            warn_of_earlier_release(folder, differences(run.config.to_dict(), asked.config.to_dict()))
+            warn_of_earlier_release(
+                folder, differences(run.config.to_dict(), asked.config.to_dict())
+            )
             return run, arranged
     return asked, shards

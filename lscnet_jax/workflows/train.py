@@ -120,7 +120,9 @@ def train(
     start = model.members[0] if model else None
     if model:
         settings = _adopt(settings, model, overrides or {})
-    shards = prepare(data, settings, cache=cache, group_by=group_by, columns=columns, skip_bad=skip_bad)
+    shards = prepare(
+        data, settings, cache=cache, group_by=group_by, columns=columns, skip_bad=skip_bad
+    )
     catalog = shards.catalog
     tested = choose_folds(catalog, settings, folds)
 
@@ -136,10 +138,9 @@ def train(
     name = f"{catalog.origin.name} {name_of(config)}"
     if not workdir:
         run = dataclasses.replace(run, folder=default_folder(name, run.identity()))
-    if workdir or not run.folder.exists():
-        candidates = [run.folder] if workdir else namesakes(name)
-        run, shards = continued(run, shards, candidates, flatten(overrides or {}))
-        catalog, tested = run.catalog, choose_folds(run.catalog, settings, folds)
+    candidates = [run.folder] if workdir or run.folder.exists() else namesakes(name)
+    run, shards = continued(run, shards, candidates, flatten(overrides or {}))
+    catalog, tested = run.catalog, choose_folds(run.catalog, settings, folds)
     with hosts.together():
         if hosts.is_primary():
             run.claim()

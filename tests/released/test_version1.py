@@ -102,7 +102,11 @@ def test_a_bundle_is_a_start_for_fine_tuning(answers):
 
 @pytest.mark.parametrize(
     ("path", "kind"),
-    [("shards/shards.json", "shards"), ("bundle/model.json", "bundle"), ("finished/run.json", "run")],
+    [
+        ("shards/shards.json", "shards"),
+        ("bundle/model.json", "bundle"),
+        ("finished/run.json", "run"),
+    ],
 )
 def test_another_extractors_work_is_refused(answers, path, kind):
     path = files.as_path(path)
