@@ -10,8 +10,11 @@ from lscnet_jax.datasets.columns import parse_columns
 from lscnet_jax.datasets.demo import make_demo
 from lscnet_jax.datasets.files import find_audio
 from lscnet_jax.datasets.folder import read_folder
+from lscnet_jax.datasets.labels import as_text
+from lscnet_jax.datasets.slices import group_slices
 from lscnet_jax.datasets.table import read_table
 from lscnet_jax.errors import DataError
+from lscnet_jax.progress import log
 
 __all__ = ["NAMES", "is_name", "parse_columns", "read_dataset"]
 
@@ -33,12 +36,28 @@ def read_dataset(
     """Read a named data set, kept below `downloads`, or a release, class folders or a CSV.
 
     `columns` says which heading of a CSV file plays which role, as `parse_columns` gives it.
+    `group_by` is a pattern that finds each clip's group in its file name. Without it, slices of one
+    recording are recognised by their names, unless it is "none".
     """
-    dataset = _by_name(data.lower(), downloads) if is_name(data) else _by_content(data)
+    path = Path(data).expanduser()
+    if columns and (not path.is_file() or path.name in official.TABLE_NAMES):
+        raise DataError(f"--columns is for your own CSV file, and {data} is not one.")
+    dataset = _by_name(data.lower(), downloads) if is_name(data) else _by_content(data, columns)
+    dataset = _with_groups(dataset, group_by)
+    for note in dataset.origin.notes:
+        log.info("%s", note)
+    return dataset
+
+
+def _with_groups(dataset: Dataset, group_by: str | None) -> Dataset:
     if group_by is None:
+        has_folds = dataset.clips[0].fold and not dataset.origin.given_split
+        return dataset if has_folds else group_slices(dataset)
+    if group_by.lower() == "none":
         return dataset
     pairs = zip(dataset.clips, groups_from_names(dataset.clips, group_by), strict=True)
-    return Dataset(dataset.origin, [dataclasses.replace(c, group=group) for c, group in pairs])
+    clips = [dataclasses.replace(clip, group=as_text(group)) for clip, group in pairs]
+    return Dataset(dataset.origin, clips)
 
 
 def _by_name(name: str, downloads: Path) -> Dataset:
@@ -48,13 +67,13 @@ def _by_name(name: str, downloads: Path) -> Dataset:
     return official.read_release(download.fetch(release, downloads), only_esc10=name == "esc10")
 
 
-def _by_content(data: str) -> Dataset:
+def _by_content(data: str, columns: Mapping[str, str] | None) -> Dataset:
     path = Path(data).expanduser()
     if path.is_file():
         path = path.parent.resolve() / path.name
-        return (
-            official.read_release(path) if path.name in official.TABLE_NAMES else read_table(path)
-        )
+        if path.name in official.TABLE_NAMES:
+            return official.read_release(path)
+        return read_table(path, columns)
     if not path.is_dir():
         raise DataError(f"{data} is no file or folder, nor one of the names {', '.join(NAMES)}.")
     path = path.resolve()

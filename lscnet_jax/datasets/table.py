@@ -1,209 +1,126 @@
 """A CSV file with a row a clip, read as spreadsheets really save it."""
 
-import csv
-import io
-import itertools
+import math
 import os
 import re
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lscnet_jax.datasets.clips import Clip, Dataset, Origin
-from lscnet_jax.datasets.files import find_audio, tidy
+from lscnet_jax.datasets.columns import Roles, assign_roles
+from lscnet_jax.datasets.headings import header_of
+from lscnet_jax.datasets.ignored import refuse_telling_columns
+from lscnet_jax.datasets.labels import ONE_LABEL_ONLY, as_text, single_labels, spellings
+from lscnet_jax.datasets.locating import locate
+from lscnet_jax.datasets.sheet import Column, Sheet, read_sheet
+from lscnet_jax.datasets.splits import settle_splits, splits_in
+from lscnet_jax.datasets.times import Span, read_spans
 from lscnet_jax.errors import DataError
 from lscnet_jax.progress import some
 
 MAX_TABLE_BYTES = 2**29
-_TITLE_ROWS = 50
-# Headings without case, spaces or punctuation. Where a file has several, the earliest wins.
-_HEADINGS = {
-    "path": "path filepath audiopath relativepath wavpath filename file audiofile audiofilename "
-    "soundfile wavfile fname audio wav clip recording",
-    "label": "label labels classname class category classlabel eventlabel scenelabel species "
-    "event tag annotation target classid",
-    "fold": "fold cvfold kfold foldid foldnumber",
-    "group": "group groupid speaker speakerid subject subjectid individual site siteid session "
-    "sessionid recordingid sourceid srcfile",
-    "start": "start starttime begin begintime onset from",
-    "end": "end endtime stop stoptime offset to",
-    "duration": "duration",
-}
-Row = tuple[int, dict[str, str]]
+_LIST_HEADING = re.compile(r"(labels|tags|classes|categories|events|annotations)$")
 
 
-def _columns(cells: list[str]) -> dict[str, int]:
-    """Where each known column is, if `cells` is the header."""
-    keys = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
-    bare = [re.sub(r"(in)?(seconds|secs?|s)$", "", key) for key in keys]
-    columns = {}
-    for column, headings in _HEADINGS.items():
-        for heading in headings.split():
-            if places := [
-                i for i, pair in enumerate(zip(keys, bare, strict=True)) if heading in pair
-            ]:
-                if len(places) > 1 and column != "duration":
-                    raise DataError(f"two columns are headed {cells[places[0]]!r}; remove one")
-                columns[column] = places[0]
-                break
-    if "path" not in columns or "label" not in columns:
-        return {}
-    for cell, key in zip(cells, keys, strict=True):
-        other_unit = r"(start|begin|onset)(time)?(in)?(ms|msec|milliseconds|samples?|frames?|min)"
-        if "start" not in columns and re.fullmatch(other_unit, key):
-            raise DataError(f"column {cell!r} is not in seconds; give `start` and `end` in seconds")
-    if "start" not in columns and "end" in columns and bare[columns["end"]] == "offset":
-        columns["start"] = columns.pop("end")  # An offset ends a clip only beside an onset.
-    return columns
+def _names(column: Column | None, sheet: Sheet) -> list[str]:
+    if column is None:
+        return [""] * len(sheet.lines)
+    usual = spellings(column.cells)
+    return [usual[cell] for cell in column.cells]
 
 
-def _rows(text: str) -> tuple[str, list[Row]]:
-    """The separator, and each row below the header with its line number."""
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        for header in itertools.islice(reader, _TITLE_ROWS):
-            if columns := _columns(header):
-                rows = []
-                for cells in reader:
-                    if any(cell.strip() for cell in cells[len(header) :]):
-                        raise DataError(
-                            f"line {reader.line_num} has more cells than the header; put quotes "
-                            f"around values that contain {separator!r}"
-                        )
-                    comment = cells and cells[0].startswith("# ") and not any(cells[1:])
-                    if cells != header and any(map(str.strip, cells)) and not comment:
-                        cells += [""] * len(header)
-                        rows.append(
-                            (reader.line_num, {k: cells[i].strip() for k, i in columns.items()})
-                        )
-                return separator, rows
-    raise DataError(
-        "no header names the columns `path` and `label` (optional: fold, group, start, end); "
-        f"the first line is {text.strip().partition(chr(10))[0][:80]!r}"
+def _folds(roles: Roles, sheet: Sheet) -> list[str]:
+    names = _names(roles.used.get("fold"), sheet)
+    plain = {name: re.sub(r"^0*(\d+?)([.,]0+)?$", r"\1", name) for name in set(names)}
+    return [plain[name] for name in names]
+
+
+def _clip_id(folder: str, path: str, span: Span) -> str:
+    name = as_text(path.removeprefix(folder + os.sep))
+    start_s, end_s = span
+    if start_s or end_s is not None:
+        name += f"@{start_s:.10g}-{'' if end_s is None else format(end_s, '.10g')}"
+    return name
+
+
+def _without_repeats(clips: Sequence[Clip], lines: Sequence[int], notes: list[str]) -> list[Clip]:
+    first: dict[str, tuple[int, Clip]] = {}
+    for line, clip in zip(lines, clips, strict=True):
+        first_line, earlier = first.setdefault(clip.id, (line, clip))
+        if earlier.label != clip.label:
+            raise DataError(
+                f"line {line} gives {clip.id} a second label, {clip.label!r}, after "
+                f"{earlier.label!r} on line {first_line}. {ONE_LABEL_ONLY}, not several labels: "
+                "choose one, or give each its own start and end"
+            )
+        if earlier is not clip and earlier != clip:
+            raise DataError(
+                f"line {line} gives {clip.id} another fold, split or group than line {first_line}"
+            )
+    if len(first) < len(clips):
+        notes.append(f"{len(clips) - len(first)} repeated rows are counted once.")
+    return [clip for _, clip in first.values()]
+
+
+def _note_overlaps(clips: Sequence[Clip], notes: list[str]) -> None:
+    overlapping, reach = [], {}
+    for clip in sorted(clips, key=lambda clip: clip.start_s):
+        end_s, label = reach.get(clip.path, (0.0, ""))
+        if clip.start_s < end_s and clip.label != label:
+            overlapping.append(clip.id)
+        reach[clip.path] = max((end_s, label), (clip.end_s or math.inf, clip.label))
+    if overlapping:
+        notes.append(
+            "These segments overlap one of another class, and each is learned and scored under "
+            f"its own label alone: {some(overlapping, 3)}."
+        )
+
+
+def _read(path: Path, mapped: Mapping[str, str]) -> Dataset:
+    text = path.read_text(encoding="utf-8-sig")
+    sheet = read_sheet(text, header_of(text, mapped))
+    if not sheet.lines:
+        raise DataError("it holds no audio, only a header")
+    roles = assign_roles(sheet, mapped)
+    used, notes = roles.used, [roles.describe(sheet)]
+    # Before the empty cells, which a table of several labels has for clips with none.
+    lists_expected = bool(_LIST_HEADING.search(used["label"].key))
+    labels = single_labels(used["label"].cells, notes, lists_expected=lists_expected)
+    for role in ("path", "label", "fold"):
+        if role in used and "" in used[role].cells:
+            raise DataError(f"line {sheet.lines[used[role].cells.index('')]} has no {role}")
+
+    spans = read_spans(sheet, used.get("start"), used.get("end"), used.get("duration"))
+    paths = locate(path.parent, used["path"].cells, sheet.lines, notes)
+    folder = str(path.parent)
+    ids = [_clip_id(folder, file, span) for file, span in zip(paths, spans, strict=True)]
+    refuse_telling_columns(roles, ids, labels)
+
+    splits = (
+        settle_splits(splits_in(used["split"], sheet.lines), notes) if "split" in used else None
     )
+    folds, groups = splits or _folds(roles, sheet), _names(used.get("group"), sheet)
+    rows = zip(ids, paths, labels, folds, groups, spans, strict=True)
+    clips = [
+        Clip(name, file, label, fold or None, group or None, None, *span)
+        for name, file, label, fold, group, span in rows
+    ]
+    clips = _without_repeats(clips, sheet.lines, notes)
+    _note_overlaps(clips, notes)
+    return Dataset(Origin(as_text(path.stem), notes=notes, given_split=bool(splits)), clips)
 
 
-class _Times:
-    """Reads `1.5`, `1,5`, `0:01.5` and `0:00:01.5` as seconds."""
+def read_table(path: Path, columns: Mapping[str, str] | None = None) -> Dataset:
+    """Read `path`, `label`, and optionally `fold` or `split`, `group`, `start` and `end`.
 
-    def __init__(self, rows: list[Row], separator: str) -> None:
-        values = [row.get(k, "") for _, row in rows for k in ("start", "end", "duration")]
-        marks = {m for v in values if not self._may_be_thousands(v) for m in ".," if m in v}
-        self._decimal_marks = marks or ({"."} if separator == "," else {".", ","})
-
-    @staticmethod
-    def _may_be_thousands(value: str) -> bool:
-        return bool(re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", value))
-
-    def seconds(self, value: str, line: int) -> float | None:
-        if not value:
-            return None
-        value = unicodedata.normalize("NFKC", value)
-        if grouped := re.fullmatch(r"(\d{1,3}(?:([., '])\d{3})+)(?!\2)[.,](\d+)", value):
-            return float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3]}")
-        if self._may_be_thousands(value) and value[-4] not in self._decimal_marks:
-            raise DataError(
-                f"line {line}: {value!r} may be thousands or decimals; remove the doubt"
-            )
-        if not re.fullmatch(r"(\d+:){0,2}\+?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", value):
-            raise DataError(f"line {line}: {value!r} is not a time in seconds, such as 1.5")
-        parts = reversed(value.replace(",", ".").split(":"))
-        return sum(float(part) * 60**i for i, part in enumerate(parts))
-
-
-class _Files:
-    """Finds the file that a row means, though its path was written on another computer."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    @staticmethod
-    def _parts(path: str) -> list[str]:
-        return [part for part in reversed(tidy(path).casefold().split("/")) if part != "."]
-
-    @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
-        files = defaultdict(list)
-        for file in find_audio(self._folder):
-            files[self._parts(file)[0]].append(file)
-        return files
-
-    def locate(self, written: str, line: int) -> str:
-        """An absolute path. A file that is nowhere is listed later, with the unreadable ones."""
-        written = written.replace("\\", "/")
-        path = os.path.normpath(self._folder / os.path.expanduser(written))  # noqa: PTH111
-        parts = self._parts(written)
-        if Path(path).exists() or not parts:
-            return path
-        by_overlap = defaultdict(list)
-        for file in self._by_name.get(parts[0], []):
-            if all(a == b for a, b in zip(parts, self._parts(file), strict=False)):
-                by_overlap[min(len(parts), len(self._parts(file)))].append(file)
-        best = by_overlap[max(by_overlap, default=0)]
-        if len(best) > 1:
-            raise DataError(f"line {line}: {written!r} could be any of {some(best)}")
-        return str(self._folder / best[0]) if best else path
-
-
-def _spellings(values: list[str]) -> dict[str, str]:
-    """Each value's most common spelling. Single letters keep their case: `a` and `A` may differ."""
-
-    def plain(value: str) -> str:
-        return unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
-
-    common: dict[str, str] = {}
-    return {
-        value: common.setdefault(plain(value) if len(value) > 1 else value, value)
-        for value, _ in Counter(sorted(values)).most_common()
-    }
-
-
-def _clips(folder: Path, separator: str, rows: list[Row], notes: list[str]) -> Iterator[Clip]:
-    files, times = _Files(folder), _Times(rows, separator)
-    names = {
-        column: _spellings([tidy(row.get(column, "")) for _, row in rows])
-        for column in ("label", "fold", "group")
-    }
-    if merged := [f"{a!r} as {b!r}" for a, b in names["label"].items() if a != b]:
-        notes.append(f"Labels spelled nearly alike are one class: read {some(merged)}.")
-    required = ["path", "label"] + (["fold"] if any(names["fold"]) else [])
-    for line, row in rows:
-        if empty := [column for column in required if not row[column]]:
-            raise DataError(f"line {line} has no {empty[0]}")
-        label, fold, group = (names[k][tidy(row.get(k, ""))] for k in ("label", "fold", "group"))
-        start, end = (times.seconds(row.get(k, ""), line) for k in ("start", "end"))
-        if start is not None and end is None and row.get("duration"):
-            end = start + (times.seconds(row["duration"], line) or 0)
-        start = start or 0.0
-        if end is not None and end <= start:
-            raise DataError(
-                f"line {line}: the end ({end:g} s) is not after the start ({start:g} s)"
-            )
-        path = files.locate(row["path"], line)
-        name = path.removeprefix(f"{folder}{os.sep}")
-        if start or end is not None:
-            name += f"@{start:.10g}-{'' if end is None else format(end, '.10g')}"
-        fold = re.sub(r"^0*(\d+?)([.,]0+)?$", r"\1", fold)
-        yield Clip(name, path, label, fold or None, group or None, None, start, end)
-
-
-def read_table(path: Path) -> Dataset:
-    """Read `path`, `label`, and optionally `fold`, `group`, `start` and `end`."""
+    `columns` gives the heading of a role, where the usual headings do not find it.
+    """
+    name = as_text(str(path))
     if path.stat().st_size > MAX_TABLE_BYTES:
-        raise DataError(f"{path} is larger than the limit for a CSV file, 512 MB.")
-    clips: dict[str, Clip] = {}
-    notes: list[str] = []
+        raise DataError(f"{name} is larger than the limit for a CSV file, 512 MB.")
     try:
-        separator, rows = _rows(path.read_text(encoding="utf-8-sig"))
-        for (line, _), clip in zip(rows, _clips(path.parent, separator, rows, notes), strict=True):
-            if clips.setdefault(clip.id, clip) != clip:
-                raise DataError(f"line {line} gives {clip.id} a second label, fold or group")
+        return _read(path, columns or {})
     except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (DataError, csv.Error) as error:
-        raise DataError(f"{path}: {error}.") from None
-    if len(clips) < len(rows):
-        notes.append(f"{len(rows) - len(clips)} repeated rows are counted once.")
-    return Dataset(Origin(path.stem, notes=notes), list(clips.values()))
+        raise DataError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except DataError as error:
+        raise DataError(f"{name}: {str(error).rstrip('.')}.") from None

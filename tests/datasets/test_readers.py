@@ -89,7 +89,7 @@ def test_groups_from_file_names(tmp_path):
 
 @pytest.mark.parametrize(
     ("names", "cause"),
-    [(["a.wav"], "no class's folder"), (["train/a/1.wav", "test/a/2.wav"], "look like splits")],
+    [(["a.wav"], "no class's folder"), (["train/a/1.wav", "test/2.wav"], "look like splits")],
 )
 def test_folders_that_are_not_classes_are_refused(tmp_path, names, cause):
     with pytest.raises(DataError, match=cause):

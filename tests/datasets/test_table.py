@@ -59,7 +59,7 @@ def test_ways_to_write_a_time(read, written):
 def test_labels_that_differ_in_case_are_one_class_and_noted(read):
     dataset = read("path,label\na/same.wav,dog\nb/same.wav,Dog\nb/two.wav,dog\n")
     assert dataset.classes == ["dog"]
-    assert "'Dog' as 'dog'" in dataset.origin.notes[0]
+    assert "'Dog' as 'dog'" in dataset.origin.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_labels_that_differ_in_case_are_one_class_and_noted(read):
         ("path,label,start\nb/two.wav,x,1,5\n", "more cells than the header"),
         ("path,label,start,end\nb/two.wav,x,2,1\n", "not after the start"),
         ("path,label,start\nb/two.wav,x,soon\n", "not a time"),
-        ("path,label,start_ms\nb/two.wav,x,200\n", "not in seconds"),
+        ("path,label,start_sample\nb/two.wav,x,200\n", "not in seconds"),
         ("path,label,label\nb/two.wav,x,y\n", "two columns"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
