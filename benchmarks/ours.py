@@ -10,6 +10,8 @@ import lscnet_jax
 from benchmarks.measure import fastest
 from lscnet_jax import runtime
 from lscnet_jax.config import Config
+from lscnet_jax.store.bundle import Member, TrainedModel, write_bundle
+from lscnet_jax.store.files import as_path
 
 
 def separate(shape: Sequence[int], length: int) -> float:
@@ -61,19 +63,15 @@ def evaluate(settings: dict[str, Any], data: str) -> float:
 
     config = Config().override(settings)
     shards = lscnet_jax.prepare(data, config)
-    scorer = Scorer(
-        config.model, shards.catalog.classes, config.train.window_frames, [untrained(config)]
-    )
+    scorer = Scorer(_untrained_model(config, shards.catalog.classes))
     return fastest(lambda: scorer.score_shards(shards, np.arange(len(shards.catalog.entries))), 2)
 
 
-def write_model(settings: dict[str, Any], out: str) -> None:
-    from lscnet_jax.store.bundle import Member, TrainedModel, write_bundle
-    from lscnet_jax.store.files import as_path
+def _untrained_model(config: Config, classes: list[str]) -> TrainedModel:
+    members = [Member("untrained", untrained(config), frozenset())]
+    window = config.train.window_frames
+    return TrainedModel(config.features, config.model, window, classes, members, 1, {})
 
-    config = Config().override(settings)
-    members, classes = [Member("untrained", untrained(config), frozenset())], list("abcdefghij")
-    model = TrainedModel(
-        config.features, config.model, config.train.window_frames, classes, members, 1, {}
-    )
-    write_bundle(as_path(out), model)
+
+def write_model(settings: dict[str, Any], out: str) -> None:
+    write_bundle(as_path(out), _untrained_model(Config().override(settings), list("abcdefghij")))

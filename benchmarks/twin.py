@@ -5,6 +5,7 @@ height and frequency as width. Submodules carry our names, so weights copy acros
 """
 
 import functools
+import math
 import operator
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +16,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lscnet_jax.config import ModelConfig
+from lscnet_jax.models.levels import RANGE_DB
 from lscnet_jax.models.networks import widths_of
+
+_NEPERS_PER_DB = math.log(10) / 10
 
 
 def _mean_pool(x: Tensor, factors: tuple[int, int]) -> Tensor:
@@ -104,8 +108,17 @@ class Twin(nn.Module):
 
     def __init__(self, config: ModelConfig, classes: int, input_channels: int) -> None:
         super().__init__()
-        options = (config.architecture, config.calibration, config.links, config.fusion)
-        if options != ("lscnet", "frequency", True, True) or not config.contrast_channel:
+        options = (
+            config.architecture,
+            config.calibration,
+            config.level,
+            config.links,
+            config.fusion,
+        )
+        if (
+            options != ("lscnet", "frequency", "relative", True, True)
+            or not config.contrast_channel
+        ):
             raise ValueError("The twin covers only LSCNet with the default options.")
         self.register_buffer("mean", torch.zeros(input_channels))
         self.register_buffer("scale", torch.ones(input_channels))
@@ -114,6 +127,8 @@ class Twin(nn.Module):
         self.head = nn.Linear(widths_of(config).embedding, classes)
 
     def forward(self, x: Tensor) -> Tensor:
+        x = (x - x.amax((1, 2, 3), keepdim=True)) * _NEPERS_PER_DB
+        x = torch.log(x.exp() + 10 ** (-RANGE_DB / 10)) / _NEPERS_PER_DB
         x = (x - self.mean[:, None, None]) / self.scale[:, None, None]
         x = torch.cat([x, 2 * torch.tanh(3 * (x - x.mean(2, keepdim=True)))], 1)
         x = x.contiguous(memory_format=self.layout)
@@ -122,7 +137,7 @@ class Twin(nn.Module):
 
 def load_flax(twin: Twin, variables: Mapping[str, Any]) -> None:
     """Copy the variables of a `Network` into its twin."""
-    state = dict(variables["normalisation"])
+    state = {name: variables["normalisation"][name] for name in ("mean", "scale")}
     for name, module in twin.named_modules():
         if not isinstance(module, nn.Conv2d | nn.Linear | nn.BatchNorm2d):
             continue

@@ -151,7 +151,7 @@ class Classifier:
         def finish(scores: WindowScores) -> tuple[str | None, dict[str, float]]:
             each = windows.temper(self._scorer.pooled(scores).astype(float), self.model.temperature)
             label = self.classes[each.argmax()] if each.max() >= threshold else None
-            silent = scores.levels.is_silent.all()
+            silent = self._scorer.pooling.is_silent(scores.levels).all()
             return SILENCE if silent else label, dict(zip(self.classes, each.tolist(), strict=True))
 
         return [
@@ -177,6 +177,7 @@ class Classifier:
             raise AudioError(recording.error)
         probabilities = windows.temper(scores.probabilities.mean(axis=1), self.model.temperature)
         probabilities = in_context(probabilities, scores.levels)
+        probabilities[self._scorer.pooling.is_silent(scores.levels)] = 1 / len(self.classes)
         window, frame_seconds = self.model.window_frames, self.model.features.frame_seconds
         edges_s = window_edges_s(len(probabilities), window, frame_seconds, recording.seconds)
         peak_db = 20 * np.log10(scores.levels.peak)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from lscnet_jax.windows import SILENCE_DB, Levels, background_index, hop_frames
+from lscnet_jax.windows import Levels, background_index, hop_frames
 
 _LOPSIDED, _MORE = 3.0, 1.25
 
@@ -30,7 +30,7 @@ def window_edges_s(count: int, window: int, frame_seconds: float, seconds: float
 
 
 def in_context(probabilities: np.ndarray, levels: Levels) -> np.ndarray:
-    """Each window's probabilities for a timeline. A silent window's are all equal.
+    """Each window's probabilities for a timeline.
 
     A window that catches only the start or the end of a sound mistakes it for a brief one. It
     takes the answer of the neighbour that holds the same part and more.
@@ -41,7 +41,7 @@ def in_context(probabilities: np.ndarray, levels: Levels) -> np.ndarray:
     ends = (first > _LOPSIDED * second)[1:] & (whole[:-1] > _MORE * whole[1:])
     source[:-1] += starts
     source[1:] -= ends
-    return np.where(levels.is_silent[:, None], 1 / probabilities.shape[1], probabilities[source])
+    return probabilities[source]
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,14 @@ class Timeline:
     threshold: float
     edges_s: Float[np.ndarray, " windows+1"]
     probabilities: Float[np.ndarray, "windows classes"]
-    """Equal for all classes in a window of digital silence."""
+    """Equal for all classes in a silent window."""
     peak_db: Float[np.ndarray, " windows"]
 
     @cached_property
     def events(self) -> list[Event]:
         """Runs of windows with one class at or above the threshold. Background is no event."""
         best, confidence = self.probabilities.argmax(axis=1), self.probabilities.max(axis=1)
-        heard = (confidence >= self.threshold) & (self.peak_db >= SILENCE_DB)
+        heard = (confidence >= self.threshold) & (confidence > self.probabilities.min(axis=1))
         best = np.where(heard & (best != background_index(self.classes)), best, -1)
         cuts = [0, *(np.flatnonzero(np.diff(best)) + 1), len(best)]
         return [

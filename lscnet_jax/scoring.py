@@ -35,6 +35,11 @@ class WindowScores(NamedTuple):
     levels: windows.Levels
 
 
+def pooling_of(model: TrainedModel) -> windows.Pooling:
+    background = windows.background_index(model.classes)
+    return windows.Pooling(model.window_s, background, model.model.level == "relative")
+
+
 def apply_network(network: Network, variables: Variables, x: Array) -> tuple[Array, Array]:
     """Probabilities and embeddings, at full float32 precision on every platform."""
     with jax.default_matmul_precision("highest"):
@@ -105,7 +110,7 @@ class Scorer:
     def __init__(self, model: TrainedModel) -> None:
         self._apply = _compiled(model.model, len(model.classes))
         self._window, self._classes = model.window_frames, len(model.classes)
-        self._pooling = (model.window_s, windows.background_index(model.classes))
+        self.pooling = pooling_of(model)
         self._members = [jax_utils.replicate(member.variables) for member in model.members]
 
     def score(
@@ -145,11 +150,11 @@ class Scorer:
 
     def pooled(self, scores: WindowScores) -> Float[np.ndarray, " classes"]:
         """A clip's uncalibrated probabilities: the mean over members, pooled over windows."""
-        return windows.pool(scores.probabilities.mean(axis=1), scores.levels, *self._pooling)
+        return self.pooling.pool(scores.probabilities.mean(axis=1), scores.levels)
 
     def pooled_embedding(self, scores: WindowScores) -> Float[np.ndarray, " members*embedding"]:
         mean = scores.probabilities.mean(axis=1)
-        weights = windows.pooling_weights(mean, scores.levels, *self._pooling)
+        weights = self.pooling.weights(mean, scores.levels)
         return np.tensordot(weights, scores.embeddings, 1).ravel()
 
     def score_shards(self, shards: Shards, clips: np.ndarray) -> Float[np.ndarray, "clips classes"]:

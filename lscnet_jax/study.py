@@ -13,11 +13,30 @@ from lscnet_jax.config import Config, flatten
 from lscnet_jax.errors import ConfigError, nearest_hint
 from lscnet_jax.presets import read_file
 
-STUDIES = ("depth", "features", "separation", "blocks", "noise")
+STUDIES = ("depth", "features", "separation", "blocks", "noise", "conditions")
 MAX_VARIANTS = 500
 StudyLike = str | os.PathLike[str] | Mapping[str, Any]
 _Values = list | tuple | range | np.ndarray
-_KEYS = ("variants", "grid", "shared", "baseline", "noise_snr_db", "compare")
+_KEYS = ("variants", "grid", "shared", "baseline", "noise_snr_db", "conditions", "compare")
+_CONDITIONS = {  # The least and greatest value, and the wording.
+    "gain_db": (-100, 100, "Gain of {:+g} dB"),
+    "gain_db_16_bit": (-100, 100, "Gain of {:+g} dB, stored in 16 bits"),
+    "sample_rate_hz": (1000, 768_000, "Recorded at {:g} Hz"),
+    "highpass_hz": (1, 384_000, "High-pass at {:g} Hz"),
+    "reverberation_s": (0.01, 20, "A room with {:g} s of reverberation"),
+    "pink_snr_db": (-100, 100, "Pink noise at {:g} dB SNR"),
+}
+
+
+class Condition(NamedTuple):
+    """One change to the test clips."""
+
+    kind: str
+    value: float
+
+    @property
+    def wording(self) -> str:
+        return _CONDITIONS[self.kind][2].format(self.value)
 
 
 class Study(NamedTuple):
@@ -26,14 +45,37 @@ class Study(NamedTuple):
     baseline: str
     noise_snr_db: list[float]
     """Signal-to-noise ratios at which every model is also tested."""
+    conditions: list[Condition]
     compare: bool
     """Whether to add the MFCC random forest and the published rows of the paper's Table 5."""
+
+    @property
+    def changes_audio(self) -> bool:
+        return bool(self.noise_snr_db or self.conditions)
 
 
 def _mapping(value: Any, what: str) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise ConfigError(f"In a study, {what} must be a dict, not {value!r}.")
     return value
+
+
+def _numbers(values: Any, what: str, low: float, high: float) -> list[float]:
+    listed = values if isinstance(values, _Values) else [None]
+    numbers = [each.item() if isinstance(each, np.generic) else each for each in listed]
+    if not all(isinstance(each, int | float) and low <= each <= high for each in numbers):
+        raise ConfigError(f"{what} must be a list of numbers from {low} to {high}.")
+    return numbers
+
+
+def _conditions(written: Mapping[str, Any]) -> list[Condition]:
+    for kind in written.keys() - _CONDITIONS.keys():
+        raise ConfigError(f"There is no condition {kind!r}. {nearest_hint(str(kind), _CONDITIONS)}")
+    return [
+        Condition(kind, value)
+        for kind, values in written.items()
+        for value in _numbers(values, kind, *_CONDITIONS[kind][:2])
+    ]
 
 
 def _grid(grid: Mapping[str, Any], times: int) -> dict[str, dict[str, Any]]:
@@ -78,11 +120,11 @@ def load_study(study: StudyLike, config: Config) -> Study:
         raise ConfigError(
             f"The baseline {baseline} is no variant. {nearest_hint(baseline, variants)}"
         )
-    ratios = content.get("noise_snr_db", [])
-    ratios = np.asarray(ratios).tolist() if isinstance(ratios, _Values) else None
-    if not isinstance(ratios, list) or not all(
-        isinstance(ratio, int | float) and abs(ratio) <= 100 for ratio in ratios
-    ):
-        raise ConfigError("noise_snr_db must be a list of numbers from -100 to 100.")
-    name = "study" if isinstance(study, Mapping) else Path(study).stem
-    return Study(name, variants, baseline, list(ratios), bool(content.get("compare")))
+    return Study(
+        "study" if isinstance(study, Mapping) else Path(study).stem,
+        variants,
+        baseline,
+        _numbers(content.get("noise_snr_db", []), "noise_snr_db", -100, 100),
+        _conditions(_mapping(content.get("conditions", {}), "conditions")),
+        bool(content.get("compare")),
+    )

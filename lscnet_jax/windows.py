@@ -11,6 +11,8 @@ import numpy as np
 
 SILENCE_DB = -90.0
 """A window with no louder frame holds digital silence, or dither at most."""
+_HISS_DB = -72.0
+_STEADY = 1.5  # The peak over the mean amplitude.
 _SHORT_CLIP_WINDOWS = 10
 _SHORT_CLIP_SECONDS = 10
 _LEAST_EXPOSURE_S = 2.5
@@ -42,10 +44,6 @@ class Levels(NamedTuple):
     first_half: Any
     second_half: Any
     """Means over the halves, which a window shares with its two neighbours."""
-
-    @property
-    def is_silent(self) -> Any:
-        return self.peak < amplitude_of(SILENCE_DB)
 
 
 def levels_of(level_db: Any) -> Levels:
@@ -92,23 +90,32 @@ def background_index(classes: Sequence[str]) -> int | None:
     return next((i for i, name in enumerate(classes) if name.lower() in _BACKGROUND_NAMES), None)
 
 
-def pooling_weights(
-    probabilities: Any, levels: Levels, window_s: float, background: int | None, xp: Any = np
-) -> Any:
-    """Each window's say in its clip's result. Windows heard as background have little."""
-    if background is not None:
-        levels = Levels(*(each * (1.05 - probabilities[:, background]) for each in levels))
-    return salience(levels, window_s, xp)
+class Pooling(NamedTuple):
+    """How one model's windows make a clip's result."""
 
+    window_s: float
+    background: int | None
+    ignores_gain: bool
 
-def pool(
-    probabilities: Any, levels: Levels, window_s: float, background: int | None, xp: Any = np
-) -> Any:
-    """A clip's probabilities from its windows'. A silent clip's are all equal."""
-    weights = pooling_weights(probabilities, levels, window_s, background, xp)
-    pooled = (weights[:, None] * probabilities).sum(axis=0)
-    is_silent = levels.peak.max() < amplitude_of(SILENCE_DB)
-    return xp.where(is_silent, 1 / probabilities.shape[1], pooled)
+    def is_silent(self, levels: Levels) -> Any:
+        """For each window. To a model that ignores gain, a recorder's own hiss would be rain."""
+        if not self.ignores_gain:
+            return levels.peak < amplitude_of(SILENCE_DB)
+        is_steady = levels.peak < _STEADY * (levels.first_half + levels.second_half) / 2
+        return levels.peak < amplitude_of(SILENCE_DB + (_HISS_DB - SILENCE_DB) * is_steady)
+
+    def weights(self, probabilities: Any, levels: Levels, xp: Any = np) -> Any:
+        """Each window's say in its clip's result. Windows heard as background have little."""
+        if self.background is not None:
+            foreground = 1.05 - probabilities[:, self.background]
+            levels = Levels(*(each * foreground for each in levels))
+        return salience(levels, self.window_s, xp)
+
+    def pool(self, probabilities: Any, levels: Levels, xp: Any = np) -> Any:
+        """A clip's probabilities from its windows'. A silent clip's are all equal."""
+        pooled = (self.weights(probabilities, levels, xp)[:, None] * probabilities).sum(axis=0)
+        heard = xp.where(self.is_silent(levels), 0.0, 1.0).sum()
+        return xp.where(heard > 0, pooled, 1 / probabilities.shape[1])
 
 
 def temper(probabilities: Any, temperature: float) -> Any:

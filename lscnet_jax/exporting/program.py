@@ -12,7 +12,7 @@ from lscnet_jax import windows
 from lscnet_jax.features.frontend import front_end
 from lscnet_jax.models import kernels
 from lscnet_jax.models.networks import Network
-from lscnet_jax.scoring import apply_network
+from lscnet_jax.scoring import apply_network, pooling_of
 from lscnet_jax.store.bundle import TrainedModel
 
 Program = Callable[[Float[Array, " samples"]], Float[Array, " classes"]]
@@ -33,9 +33,7 @@ def program_of(model: TrainedModel) -> Program:
         x, level_db = (jnp.take(each, index, 0, mode="clip") for each in (features, level_db))
         with kernels.plain():
             each = [apply_network(network, member.variables, x)[0] for member in model.members]
-        background = windows.background_index(model.classes)
-        levels = windows.levels_of(level_db)
-        pooled = windows.pool(sum(each) / len(each), levels, model.window_s, background, jnp)
+        pooled = pooling_of(model).pool(sum(each) / len(each), windows.levels_of(level_db), jnp)
         return windows.temper(pooled, model.temperature)
 
     return program

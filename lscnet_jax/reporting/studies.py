@@ -73,6 +73,15 @@ def _noise_table(results: Results) -> Table:
     return Table(header, rows)
 
 
+def _conditions_table(results: Results) -> Table:
+    header = ["Test clips", "Variant", "Accuracy", "Against unchanged", "95% interval", "Verdict"]
+    rows = [
+        [row["condition"], row["name"], _accuracy(row), *_against_baseline(row)]
+        for row in results["conditions"]
+    ]
+    return Table(header, rows)
+
+
 def _comparison_table(results: Results) -> Table:
     ours = [(row["name"], f"{row['parameters']:,}", row) for row in results["variants"]]
     ours.append(("MFCC random forest", "-", results["forest"]))
@@ -85,6 +94,8 @@ def _tables(results: Results) -> dict[str, Table]:
     tables = {"Variants": _main_table(results)}
     if results["noise"]:
         tables["Under noise"] = _noise_table(results)
+    if results["conditions"]:
+        tables["Under other conditions"] = _conditions_table(results)
     if results["forest"]:
         tables["Beside the paper's Table 5"] = _comparison_table(results)
     return tables
@@ -94,11 +105,12 @@ def _numbers(results: Results) -> Table:
     """Every measured row, as numbers for a spreadsheet."""
     rows = [
         row | dict(zip(("interval_low", "interval_high"), row.get("interval", ()), strict=False))
-        for row in (*results["variants"], *results["noise"])
+        for row in (*results["variants"], *results["noise"], *results["conditions"])
     ]
     header = ["name", "accuracy", "std_over_seeds", "std_over_folds", "difference", "interval_low"]
     header += ["interval_high", "verdict", "parameters", "macs", "seconds"]
     header += ["noise", "snr_db"] if results["noise"] else []
+    header += ["condition"] if results["conditions"] else []
     return Table(header, [["" if row.get(k) is None else row[k] for k in header] for row in rows])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from lscnet_jax import comparison, runtime
 from lscnet_jax.config import Config, FeatureConfig, flatten
+from lscnet_jax.datasets.clips import Dataset
 from lscnet_jax.errors import ConfigError, DataError
 from lscnet_jax.presets import ConfigLike, load_config
 from lscnet_jax.reporting import studies, summaries
@@ -16,12 +17,14 @@ from lscnet_jax.store import files
 from lscnet_jax.store.files import PathLike
 from lscnet_jax.store.run import Run
 from lscnet_jax.store.shards import Shards
-from lscnet_jax.study import Study, StudyLike, load_study
+from lscnet_jax.study import Condition, Study, StudyLike, load_study
 from lscnet_jax.training.fold import is_done
+from lscnet_jax.workflows.conditions import Conditions
 from lscnet_jax.workflows.forest import forest_predictions
 from lscnet_jax.workflows.jobs import Job, train_all
-from lscnet_jax.workflows.noise import NoiseTest
+from lscnet_jax.workflows.noise import Noises
 from lscnet_jax.workflows.prepare import Columns, is_prepared, prepare, read_audio_source
+from lscnet_jax.workflows.retesting import retest
 from lscnet_jax.workflows.study_folders import StudyFolder
 from lscnet_jax.workflows.train import Folds, choose_folds
 
@@ -36,8 +39,8 @@ def _mel_of(study: Study) -> FeatureConfig:
 def _refuse_shards_alone(study: Study, data: PathLike) -> None:
     wanted = {config.features for config in study.variants.values()}
     wanted |= {_mel_of(study)} if study.compare else set()
-    if is_prepared(data) and (study.noise_snr_db or len(wanted) > 1):
-        why = "adds noise to it" if study.noise_snr_db else "varies the features"
+    if is_prepared(data) and (study.changes_audio or len(wanted) > 1):
+        why = "changes it" if study.changes_audio else "varies the features"
         raise ConfigError(
             f"The study {study.name} needs the audio, since it {why}; {data} is shards."
         )
@@ -73,14 +76,40 @@ def _compare(scored: Mapping[str, comparison.Seeds], baseline: str) -> dict[str,
 
 
 def _under_noise(
-    noise: NoiseTest, runs: Mapping[str, list[Run]], folds: Sequence[str], baseline: str
+    noises: Noises,
+    runs: Mapping[str, list[Run]],
+    folds: Sequence[str],
+    dataset: Dataset,
+    baseline: str,
 ) -> list[dict[str, Any]]:
-    noisy = {name: noise.predictions(own, folds) for name, own in runs.items()}
+    """Each variant against the baseline in the same noise."""
+    noisy = {name: retest(own, folds, dataset, noises) for name, own in runs.items()}
     return [
         {"noise": kind, "snr_db": ratio, "name": name, **row}
-        for kind in noise.kinds
-        for i, ratio in enumerate(noise.ratios_db)
-        for name, row in _compare({k: v[kind][i] for k, v in noisy.items()}, baseline).items()
+        for i, (kind, ratio) in enumerate(noises.cases)
+        for name, row in _compare({k: v[i] for k, v in noisy.items()}, baseline).items()
+    ]
+
+
+def _under_conditions(
+    conditions: Sequence[Condition],
+    runs: Mapping[str, list[Run]],
+    folds: Sequence[str],
+    dataset: Dataset,
+    unchanged: Mapping[str, comparison.Seeds],
+) -> list[dict[str, Any]]:
+    """Each variant against itself on the unchanged clips."""
+    return [
+        {
+            "condition": condition.wording,
+            "name": name,
+            **comparison.accuracy_of(seeds),
+            **comparison.difference(seeds, unchanged[name]),
+        }
+        for name, own in runs.items()
+        for condition, seeds in zip(
+            conditions, retest(own, folds, dataset, Conditions(conditions)), strict=True
+        )
     ]
 
 
@@ -143,9 +172,8 @@ def ablate(
         raise DataError(
             "The variants' clips differ: the data changed, or some skip clips that others keep."
         )
-    noise = None
-    if plan.noise_snr_db:
-        noise = NoiseTest(read_audio_source(first.source, cache), plan.noise_snr_db, noise_from)
+    dataset = read_audio_source(first.source, cache) if plan.changes_audio else None
+    noises = Noises(plan.noise_snr_db, noise_from)
     place.claim(plan, first.catalog)
     train_all(jobs, cache)
 
@@ -173,10 +201,15 @@ def ablate(
             }
             for name, own in runs.items()
         ],
-        "noise": _under_noise(noise, runs, tested, plan.baseline) if noise else [],
+        "noise": [],
+        "conditions": [],
         "forest": None,
         "settings": baseline.to_dict(),
     }
+    if dataset and plan.noise_snr_db:
+        results["noise"] = _under_noise(noises, runs, tested, dataset, plan.baseline)
+    if dataset and plan.conditions:
+        results["conditions"] = _under_conditions(plan.conditions, runs, tested, dataset, scored)
     if plan.compare:
         forests = forest_predictions(shards_of(_mel_of(plan)), [*map(example.split, tested)], seeds)
         results["forest"] = comparison.accuracy_of(forests)

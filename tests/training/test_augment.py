@@ -68,3 +68,23 @@ def test_mixing_adds_powers(mixing):
     unmixed, shares = example({"mix": 0.9}, mixing=mixing)
     np.testing.assert_allclose(unmixed, FIRST, atol=1e-3)
     np.testing.assert_allclose(shares, [1, 0])
+
+
+@pytest.mark.parametrize("mixing", ["mixup", "between_class"])
+@pytest.mark.parametrize("partner_db", [-80, -60])
+def test_a_silent_partner_changes_neither_the_sound_nor_its_label(mixing, partner_db):
+    tape = np.concatenate([TAPE[:40], np.full_like(TAPE[40:], partner_db)])
+    mixed, shares = example({"mix": 0, "ratio": 0.9}, tape, mixing=mixing)
+    np.testing.assert_allclose(mixed, FIRST, atol=1e-3)
+    np.testing.assert_allclose(shares, [1, 0])
+
+
+def test_the_lowpass_empties_a_top_band_unless_the_sound_lies_there():
+    cut, _ = example({"lowpass": 0.2}, lowpass_probability=0.5)
+    np.testing.assert_allclose(cut[:, :6], FIRST[:, :6], atol=1e-3)
+    np.testing.assert_allclose(cut[:, 6:], -80, atol=1e-3)
+    whole, _ = example({"lowpass": 0.6}, lowpass_probability=0.5)
+    np.testing.assert_allclose(whole, FIRST, atol=1e-3)
+    shrill = TAPE + 30 * (np.arange(8) == 7)[None, :, None].astype(np.float32)
+    kept, _ = example({"lowpass": 0.2}, shrill, lowpass_probability=0.5)
+    np.testing.assert_allclose(kept, shrill[10:18], atol=1e-3)

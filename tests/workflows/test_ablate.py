@@ -113,7 +113,7 @@ def test_screening_uses_the_inner_folds(sounds):
     assert results["scored_on"] == "inner validation folds" and "fold 2 only" in results["scope"]
 
 
-@pytest.mark.parametrize(("name", "count"), list(zip(STUDIES, (6, 7, 9, 5, 5), strict=True)))
+@pytest.mark.parametrize(("name", "count"), list(zip(STUDIES, (6, 7, 9, 5, 5, 1), strict=True)))
 def test_the_built_in_studies_have_distinct_variants(name, count):
     assert len(set(load_study(name, Config()).variants.values())) == count
 
