@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lscnet_jax.datasets.headings import places_of, rank
+from lscnet_jax.datasets.headings import NOT_SECONDS, TIME_ROLES, places_of, rank
 from lscnet_jax.datasets.labels import spellings
 from lscnet_jax.datasets.sheet import Column, Sheet
 from lscnet_jax.datasets.splits import holds_split, split_named, splits_in
@@ -100,6 +100,8 @@ def _agrees(role: str, chosen: Column, rival: Column) -> bool:
         return True
     if role == "group":
         return len(rival.values) == 1 or _decides(rival, chosen)
+    if role in TIME_ROLES and (rank(rival.heading, role) or 0) < NOT_SECONDS:
+        return chosen.cells == rival.cells
     if role == "label" and len(rival.values) == 1 < len(chosen.values):
         return True
     return _decides(rival, chosen) and _decides(chosen, rival)
@@ -133,6 +135,8 @@ def _choose_times(roles: Roles) -> None:
         _choose(roles, "start", offsets)
     if "duration" not in roles.used:
         _choose(roles, "end", roles.candidates("end"))
+    elif "start" not in roles.used:
+        raise DataError("a duration needs a start; name it with --columns start=HEADING")
     end = roles.used.get("end")
     if "start" in roles.used and (end is None or not all(end.cells)):
         _choose(roles, "duration", roles.candidates("duration"))

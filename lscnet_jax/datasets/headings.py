@@ -29,17 +29,24 @@ _RANKS = {
     role: {heading: rank for rank, heading in enumerate(headings.split())}
     for role, headings in _HEADINGS.items()
 }
-_UNIT = re.compile(rf"(in)?({SECONDS}|{MILLISECONDS}|{OTHER_UNITS})")
+TIME_ROLES = ("start", "end", "duration")
+NOT_SECONDS = 100
+"""Added to the rank of a time in another unit, so that one in seconds comes first."""
+_UNITS = {0: SECONDS, NOT_SECONDS: MILLISECONDS, 2 * NOT_SECONDS: OTHER_UNITS}
 
 
 def rank(heading: str, role: str) -> int | None:
     """How usual `heading` is for `role`: 0 for the role's own name, and None if it is no match."""
     key, ranks = heading_key(heading), _RANKS[role]
-    if role in ("start", "end", "duration"):
-        stems = [stem for stem in ranks if key.startswith(stem) and _UNIT.fullmatch(key, len(stem))]
-    else:
-        stems = [key.removesuffix("s")]
-    return next((ranks[stem] for stem in (key, *stems) if stem in ranks), None)
+    if key in ranks or role not in TIME_ROLES:
+        return ranks.get(key, ranks.get(key.removesuffix("s")))
+    matches = (
+        ranks[stem] + penalty
+        for stem in filter(key.startswith, ranks)
+        for penalty, units in _UNITS.items()
+        if re.fullmatch(f"(in)?({units})", key.removeprefix(stem))
+    )
+    return min(matches, default=None)
 
 
 def places_of(heading: str, headings: Sequence[str]) -> list[int]:

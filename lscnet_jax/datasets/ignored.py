@@ -54,10 +54,13 @@ def _is_time_of_day(column: Column) -> bool:
 
 def _may_place_segments(column: Column, roles: Roles, clip_ids: Sequence[str]) -> bool:
     has_start, has_end = "start" in roles.used, bool({"end", "duration"} & set(roles.used))
-    if (has_start and has_end) or not _holds_times(column):
+    if (has_start and "end" in roles.used) or not _holds_times(column):
         return False
+    # Even beside a start and a duration, since that may be the file's.
     if any(map(_EDGE.fullmatch, column.words)) or "".join(column.words[:1]) in _FIRST_WORDS:
         return True
+    if has_start and has_end:
+        return False
     if any(map(_LENGTH.fullmatch, column.words)):
         # Without a segment, or so headed, it is the length of the file.
         if {"file", "total", "recording", "audio"} & set(column.words):

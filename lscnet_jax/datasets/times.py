@@ -33,12 +33,20 @@ def _seconds(value: str, decimal_marks: set[str]) -> float:
     value = unicodedata.normalize("NFKC", value)
     if grouped := _GROUPED.fullmatch(value):
         return float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3]}")
+    if re.fullmatch(r"\d{1,3}([ ']\d{3})+", value):
+        return float(re.sub(r"\D", "", value))
     if _THOUSANDS_OR_DECIMALS.fullmatch(value) and value[-4] not in decimal_marks:
         raise DataError(f"{value!r} may be thousands or decimals; remove the doubt")
     if not _TIME.fullmatch(value):
         raise DataError(f"{value!r} is not a time in seconds, such as 1.5")
     parts = reversed(value.replace(",", ".").split(":"))
     return sum(float(part) * 60**i for i, part in enumerate(parts))
+
+
+def _decimal_marks(columns: list[Column]) -> set[str]:
+    """The marks in those values that leave no doubt."""
+    clear = (v for c in columns for v in c.values if not _THOUSANDS_OR_DECIMALS.fullmatch(v))
+    return {mark for value in clear for mark in ".," if mark in value}
 
 
 def _read_column(sheet: Sheet, column: Column | None, marks: set[str]) -> list[float | None]:
@@ -50,6 +58,8 @@ def _read_column(sheet: Sheet, column: Column | None, marks: set[str]) -> list[f
             f"--columns 'ignore={column.heading}' if it is no position in the file"
         )
     per_second = 1000 if _states_unit(column, MILLISECONDS) else 1
+    if per_second == 1000:  # There `1.000` is far more likely a thousand than it is in seconds.
+        marks = _decimal_marks([column])
     known: dict[str, float | None] = {"": None}
     for line, cell in zip(sheet.lines, column.cells, strict=True):
         if cell not in known:
@@ -72,9 +82,7 @@ def read_spans(
             f"column {start.heading!r} is in milliseconds, but {last.heading!r} names no unit; "
             "end its heading with `_ms` or `_s`"
         )
-    clear = (v for c in given for v in c.values if not _THOUSANDS_OR_DECIMALS.fullmatch(v))
-    marks = {mark for value in clear for mark in ".," if mark in value}
-    marks = marks or ({"."} if sheet.separator == "," else {".", ","})
+    marks = _decimal_marks(given) or ({"."} if sheet.separator == "," else {".", ","})
 
     spans = []
     times = (_read_column(sheet, column, marks) for column in (start, end, duration))

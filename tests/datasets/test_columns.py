@@ -22,6 +22,8 @@ def extra(headings, first, second):
         ("start,duration_ms", "1,2000"),
         ("Start (ms),End (ms)", "1000,3000"),
         ("start,length", "1,2"),
+        ("start,duration_ms", "1,2 000"),
+        ("start_sample,start_s,end_sample,end_s", "16000,1,48000,3"),
         ("start,finish", "1,3"),
         ("segment_start,end", "1,3"),
         ("offset,end", "1,3"),
@@ -44,6 +46,9 @@ def test_segments_under_usual_headings(from_rows, headings, cells):
         ("start,end_sample", "1,32000", "3,64000", "end_sample"),
         ("start_min,end_min", "1,2", "3,4", "start_min"),
         ("start_ms,end", "100,200", "300,400", "end"),
+        ("start,duration_ms", "1.5,1.000", "2,2.000", "duration_ms"),
+        ("start,duration,call_end", "1,60,2", "3,60,4", "call_end"),
+        ("onset,segment_start,end", "1,11,20", "3,13,20", "segment_start"),
         ("time", "1.5", "20", "time"),
         ("Anfang,Ende", "1,2", "3,4", "Anfang"),
         ("present", "1", "0", "present"),
@@ -87,12 +92,13 @@ def test_two_label_columns_must_agree_or_be_chosen(from_rows):
     assert from_rows("file,target,category", "a.wav,0,dog", "b.wav,1,cat").classes == ["cat", "dog"]
 
 
-def test_mapped_columns_are_used_and_reported(from_rows):
+def test_mapped_columns_are_used_and_reported(from_rows, caplog):
+    caplog.set_level("INFO", "lscnet_jax")
     rows = ("Datei;Art;t0;t1;keep;x", "a.wav;owl;1,5;2;1;", "b.wav;owl;1;2;0;")
     dataset = from_rows(*rows, columns="path=datei,label=Art,start=t0,end=t1,ignore=keep+x")
     assert [clip.id for clip in dataset.clips] == ["a.wav@1.5-2", "b.wav@1-2"]
     said = "'Datei' as path, 'Art' as label, 't0' as start, 't1' as end. Ignored: 'keep', 'x'."
-    assert said in dataset.origin.notes[0]
+    assert said in dataset.origin.notes[0] and said in caplog.text
     with pytest.raises(DataError, match="'t9'"):
         from_rows(*rows, columns="path=datei,label=Art,start=t9")
 
