@@ -32,6 +32,7 @@ def get_config() -> ConfigDict:
     config.augment = {
         "avoid_silence": False,
         "gain_db": 0.0,
+        "colour_db": 0.0,
         "lowpass_probability": 0.0,
         "stretch": 0.0,
         "shift_bands": 0.0,

@@ -22,6 +22,8 @@ ADDED_SETTINGS: dict[int, dict[str, Any]] = {
     2: {"model.level": "absolute", "augment.lowpass_probability": 0.0},
 }
 """By the format version that brought them: settings, and how models were trained before."""
+CHANGED_DEFAULTS: dict[int, dict[str, Any]] = {2: {"augment.colour_db": 0.0}}
+"""Likewise: settings whose default changed, with the default before."""
 
 
 def _between(default: Any, low: float, high: float) -> Any:
@@ -185,7 +187,7 @@ class AugmentConfig(_Section):
     section = "augment"
     avoid_silence: bool = True
     gain_db: float = _between(6.0, 0, 60)
-    colour_db: float = _between(0.0, 0, 20)
+    colour_db: float = _between(4.0, 0, 20)
     lowpass_probability: float = _between(0.3, 0, 1)
     stretch: float = _between(0.2, 0, 1)
     shift_bands: float = _between(2.0, 0, 64)
@@ -220,14 +222,14 @@ class Config:
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> Self:
         """Settings from a file. One that the file predates has the value it had back then."""
-        return cls().override(_added_after(0) | flatten(values))
+        return cls().override(_before(0, ADDED_SETTINGS) | flatten(values))
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         return dataclasses.asdict(self)
 
     def identity(self) -> dict[str, dict[str, Any]]:
         """What a run depends on. An added setting counts only where it makes a difference."""
-        earlier = _added_after(0)
+        earlier = _before(0, ADDED_SETTINGS)
         return {
             section: {
                 field: value
@@ -241,13 +243,13 @@ class Config:
     def as_of(self, version: int, overridden: Collection[str]) -> Self:
         """What the same request meant at an earlier format version.
 
-        Added settings go back to their earlier values, except those that the user has chosen.
+        Defaults go back to their earlier values. What the user has chosen stays.
         """
         own, defaults = flatten(self.to_dict()), flatten(Config().to_dict())
         return self.override(
             {
                 name: value
-                for name, value in _added_after(version).items()
+                for name, value in _before(version, ADDED_SETTINGS, CHANGED_DEFAULTS).items()
                 if own[name] == defaults[name] and name not in overridden
             }
         )
@@ -266,9 +268,18 @@ class Config:
         return type(self)(**{k: type(getattr(self, k))(**v) for k, v in sections.items()})
 
 
-def _added_after(version: int) -> dict[str, Any]:
-    later = (added for since, added in ADDED_SETTINGS.items() if since > version)
-    return {name: value for added in later for name, value in added.items()}
+def _before(version: int, *histories: Mapping[int, dict[str, Any]]) -> dict[str, Any]:
+    """The values at `version` of the settings that have changed since."""
+    steps = [step for history in histories for step in history.items() if step[0] > version]
+    newest_first = sorted(steps, key=lambda step: -step[0])
+    return {name: value for _, values in newest_first for name, value in values.items()}
+
+
+def agreeing(first: Config, second: Config) -> set[str]:
+    """The settings that have the same value in both."""
+    return {
+        name for name, _ in flatten(first.to_dict()).items() & flatten(second.to_dict()).items()
+    }
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -51,7 +51,7 @@ def test_absolute_level_tells_loud_from_quiet(tmp_path):
         write(f"data/near/{seed}.wav", sound("hiss", seed))
         write(f"data/far/{seed}.wav", sound("hiss", 20 + seed) / 30)
         write(f"data/tone/{seed}.wav", sound("tone", seed))
-    calibrated = {"model.level": "absolute", "augment.lowpass_probability": 0}
+    calibrated = {"model.level": "absolute", "augment": {"colour_db": 0, "lowpass_probability": 0}}
     assert train("data", TINY, overrides=calibrated, folds=1)["accuracy"] == 1
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from etils import epath
 
-from lscnet_jax.config import differences
+from lscnet_jax.config import agreeing, differences
 from lscnet_jax.errors import StoreError
 from lscnet_jax.progress import log
 from lscnet_jax.store import files
@@ -64,11 +64,12 @@ def continued(
             continue
         if not stored or stored.begun_at_version == VERSION:
             continue
+        chosen = agreeing(asked.config, stored.config).union(overridden)
         arranged = in_folds_of(stored, shards)
         run = dataclasses.replace(
             asked,
             folder=folder,
-            config=asked.config.as_of(stored.begun_at_version, overridden),
+            config=asked.config.as_of(stored.begun_at_version, chosen),
             catalog=arranged.catalog,
             begun_at_version=stored.begun_at_version,
         )

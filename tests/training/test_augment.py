@@ -4,7 +4,14 @@ import pytest
 from lscnet_jax.config import AugmentConfig
 from lscnet_jax.training.augment import COLOUR_WAVES, Draws, make_example, margin_frames
 
-OFF = {"gain_db": 0, "stretch": 0, "shift_bands": 0, "mixing": "none", "lowpass_probability": 0}
+OFF = {
+    "colour_db": 0,
+    "gain_db": 0,
+    "stretch": 0,
+    "shift_bands": 0,
+    "mixing": "none",
+    "lowpass_probability": 0,
+}
 TAPE = np.random.default_rng(0).uniform(-40, 10, (60, 8, 1)).astype(np.float32)
 FIRST, SECOND = TAPE[10:18], TAPE[[43, 44, 40, 41, 42, 43, 44, 40]]
 
