@@ -8,8 +8,21 @@ from pathlib import Path
 _SUFFIXES = (
     *(".wav", ".wave", ".w64", ".rf64", ".bwf", ".flac", ".aif", ".aiff", ".aifc", ".au", ".caf"),
     *(".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".mp4", ".webm", ".3gp", ".amr", ".wma"),
+    *(".m4b", ".mka", ".mp2", ".ac3", ".wv", ".3g2", ".asf", ".wmv", ".flv", ".ogv", ".mxf", ".dv"),
+    *(".mov", ".m4v", ".avi", ".mkv", ".mpg", ".mpeg", ".vob", ".mts", ".m2ts"),
 )
-_SIGNATURE = re.compile(rb"RIFF....WAVE|FORM....AIF|fLaC|OggS|ID3[\2-\4]|....ftypM4A", re.DOTALL)
+# A .ts file is known only by its content, since TypeScript has the same extension.
+_SIGNATURES = (
+    rb"(?:RIF[FX]|RF64|BW64)....(?:WAVE|AVI )|riff\.\x91|FORM....AIF|caff\0\x01|\.snd\0",
+    rb"fLaC|OggS|ID3[\2-\4]|#!AMR|FLV\x01",
+    rb"....ftyp(?:M4[ABV]|mp4|iso|qt  |3g|XAVC)",  # Photographs share this container.
+    rb"\x1a\x45\xdf\xa3",  # Matroska and WebM.
+    rb"\x30\x26\xb2\x75",  # Windows Media.
+    rb"\0\0\x01\xba",  # MPEG program streams.
+    rb"(?=.*\0)(?:(?:G.{187}){4}|(?:....G.{187}){4})",  # MPEG transport streams.
+)
+_SIGNATURE = re.compile(b"|".join(_SIGNATURES), re.DOTALL)
+_SIGNATURE_BYTES = 4 * 192
 
 
 def _is_audio(path: str) -> bool:
@@ -18,7 +31,7 @@ def _is_audio(path: str) -> bool:
     if not Path(path).is_file():
         return False
     with Path(path).open("rb") as file:
-        return bool(_SIGNATURE.match(file.read(12)))
+        return bool(_SIGNATURE.match(file.read(_SIGNATURE_BYTES)))
 
 
 def _is_hidden(name: str) -> bool:
@@ -26,7 +39,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def find_audio(folder: Path) -> list[str]:
-    """Audio files below `folder`, known by extension or else by content, as sorted relative paths.
+    """Audio and video below `folder`, known by extension or by content, as sorted relative paths.
 
     Hidden files are left out. Links are followed, except those that lead back to a parent.
     """

@@ -10,25 +10,16 @@ import soxr
 import xxhash
 from numpy.typing import ArrayLike
 
-from lscnet_jax.errors import AudioError
-from lscnet_jax.features.decoders import BLOCK_SECONDS, Decoded, decode
+from lscnet_jax.errors import AudioError, ConfigError
+from lscnet_jax.features.decoded import BLOCK_SECONDS, Decoded, check_segment
+from lscnet_jax.features.decoders import decode
+from lscnet_jax.features.mixing import float_full_scale, mono_blocks
 
 MAX_HOURS = 48
 MOSTLY_UNHEARD = 0.6
 """A recording with more of its energy than this above the Nyquist frequency needs a higher rate."""
 _RATES_HZ = (100, 2_000_000)
 _MAX_CHANNELS = 64
-
-
-def _mono(block: np.ndarray) -> np.ndarray:
-    """The mean over channels, with full scale at 1."""
-    mono = block[:, 0].astype(np.float32)
-    for channel in range(1, block.shape[1]):
-        mono += block[:, channel]
-    full_scale = 2.0 ** (8 * block.itemsize - 1) if block.dtype.kind in "iu" else 1.0
-    if full_scale * block.shape[1] != 1:
-        mono *= np.float32(1 / (full_scale * block.shape[1]))
-    return mono - 1 if block.dtype.kind == "u" else mono
 
 
 def _energy(samples: np.ndarray) -> float:
@@ -54,9 +45,7 @@ class Recording:
     def from_file(cls, path: str, start_s: float = 0, end_s: float | None = None) -> Self:
         def opener() -> Decoded:
             decoded = decode(path, start_s, end_s)
-            # Times are often rounded up a little; more than that is the wrong file or unit.
-            if decoded.seconds and max(start_s, (end_s or 0) - 0.5) >= decoded.seconds:
-                raise AudioError(f"the segment lies past the file's end, {decoded.seconds:.2f} s")
+            check_segment(start_s, end_s, decoded.seconds)
             return decoded._replace(seconds=(end_s or decoded.seconds) - start_s)
 
         file = Path(path)
@@ -64,8 +53,17 @@ class Recording:
 
     @classmethod
     def from_array(cls, samples: ArrayLike, rate_hz: int) -> Self:
-        """Floats from -1 to 1, or integer PCM. Of two axes, the shorter is the channels."""
+        """Floats from -1 to 1, or integer PCM. Of two axes, the shorter is the channels.
+
+        Floats on the scale of 16, 24 or 32-bit PCM are scaled down. More than two channels must
+        come last, since (8, samples) is as likely to be a batch.
+        """
         array = np.asarray(samples)
+        if array.ndim > 2 or (array.ndim == 2 and 2 < len(array) < array.shape[1]):
+            raise ConfigError(
+                f"An array of shape {array.shape} looks like a batch. Pass a batch as a list of "
+                "arrays, list(array), or one recording's channels as (samples, channels), array.T."
+            )
 
         def opener() -> Decoded:
             pcm = array.dtype.kind in "iu" and array.itemsize <= 4
@@ -76,7 +74,12 @@ class Recording:
             if not 0 < audio.shape[1] <= _MAX_CHANNELS:
                 raise AudioError(f"an array of shape {array.shape} has no axis of 1 to 64 channels")
             size = max(BLOCK_SECONDS * rate_hz, 1)
-            blocks = (audio[i : i + size] for i in range(0, len(audio), size))
+            pieces = [audio[i : i + size] for i in range(0, len(audio), size)]
+            full_scale = 1 if pcm else float_full_scale(pieces)
+            blocks = (
+                piece if full_scale == 1 else np.divide(piece, full_scale, dtype=np.float32)
+                for piece in pieces
+            )
             return Decoded(rate_hz, len(audio) / max(rate_hz, 1), blocks)
 
         return cls(opener, array.nbytes)
@@ -107,8 +110,7 @@ class Recording:
             soxr.ResampleStream(self.rate_hz, rate_hz, 1) if self.rate_hz != rate_hz else None
         )
         digest, samples, energy, kept = xxhash.xxh3_64(), 0, 0.0, 0.0
-        for block in blocks:
-            mono = _mono(block)
+        for mono in mono_blocks(blocks, lambda: self._open().blocks):
             digest.update(mono.data)
             samples += len(mono)
             energy += _energy(mono)
@@ -136,7 +138,7 @@ def file_source(path: str) -> str:
     return _hash_file(path, status.st_size, status.st_ctime_ns)
 
 
-@functools.lru_cache(64)
+@functools.lru_cache(2**14)  # Enough that a shuffled table hashes each long file once.
 def _hash_file(path: str, *_version: int) -> str:
     digest = xxhash.xxh3_64()
     with Path(path).open("rb") as file:

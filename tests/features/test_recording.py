@@ -81,7 +81,8 @@ def test_any_rate_and_channel_count(tmp_path, rate, channels):
     audio[:, -1] = tone(rate)
     from_file = Recording.from_file(str(write(tmp_path / "a.wav", audio, rate)))
     pcm = (audio * 32768).astype(np.int16)
-    for each in (from_file, Recording.from_array(audio.T, rate), Recording.from_array(pcm, rate)):
+    floats = audio.T if channels <= 2 else audio
+    for each in (from_file, Recording.from_array(floats, rate), Recording.from_array(pcm, rate)):
         np.testing.assert_allclose(read(each)[99:-99], tone(8000)[99:-99] / channels, atol=1e-3)
 
 
