@@ -11,7 +11,13 @@ from av.error import FFmpegError
 
 from lscnet_jax.errors import AudioError
 from lscnet_jax.features.decoded import Decoded, Span, at_rate, check_segment, truncated
-from lscnet_jax.features.packets import BARE_STREAMS, Track, open_track, seek_bare_stream
+from lscnet_jax.features.packets import (
+    BARE_STREAMS,
+    Track,
+    is_read_failure,
+    open_track,
+    seek_bare_stream,
+)
 from lscnet_jax.features.spans import after_tags, has_only_zeros, mp3_bytes
 
 _LEAD_IN_S = 1
@@ -198,9 +204,9 @@ def decode_span(span: Span, start_s: float, end_s: float | None) -> Decoded:
         try:
             track, time_s = _seek(track, span, start_s)
             yield from segment(track, time_s)
-        except OSError:
-            raise
         except (FFmpegError, ValueError) as error:
+            if is_read_failure(error):
+                raise
             cause = getattr(error, "strerror", error)
             raise AudioError(f"truncated or damaged: {cause}") from None
         finally:

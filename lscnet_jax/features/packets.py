@@ -1,11 +1,13 @@
 """Opening a span with FFmpeg, and finding the packet to start a segment from."""
 
+import bisect
+import errno
 import functools
 import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -21,11 +23,18 @@ BARE_STREAMS = ("mp3", "aac")
 """Formats that are only a row of frames, with neither time stamps nor an index."""
 # Naming the containers keeps FFmpeg from following a playlist to other files or the network.
 _CONTAINERS = "mp3,aac,ac3,eac3,amr,flac,wv,ogg,wav,w64,aiff,caf,au,mov,matroska,asf,avi,flv,dv,mxf"
-_OPTIONS = {"format_whitelist": f"{_CONTAINERS},mpeg,mpegts", "protocol_whitelist": "file,subfile"}
+_OPTIONS = {
+    "format_whitelist": f"{_CONTAINERS},mpeg,mpegts",
+    "protocol_whitelist": "file,subfile",
+    "indexmem": str(2**28),
+}
 _LONG_LOOK = {"analyzeduration": str(60 * av.time_base), "probesize": str(2**27)}
 # The bits of a frame's second and third bytes that give its sample rate.
 _RATE_BITS = {"mp3": 0x1E0C, "aac": 0x003C}
-_PACKETS_PER_ENTRY = 16
+_PACKETS_PER_ENTRY = 64
+_SEARCH_BYTES = 2**20
+_FRAME_BOUND_S = 0.15
+"""No frame lasts longer."""
 _ADTS_FRAME = re.compile(rb"\xff[\xf0\xf1\xf8\xf9]")
 
 
@@ -47,6 +56,11 @@ class Track(NamedTuple):
         return (self.stream.start_time or 0) * self.tick_s + self.delay_s
 
 
+def is_read_failure(error: Exception) -> bool:
+    # Parts of FFmpeg answer bad data with -1, which reads as "Operation not permitted".
+    return isinstance(error, OSError) and error.errno != errno.EPERM
+
+
 def _open(span: Span, options: dict[str, str]) -> InputContainer:
     url = f"file:{span.path}"
     if not span.is_whole_file:
@@ -60,9 +74,9 @@ def _open(span: Span, options: dict[str, str]) -> InputContainer:
     lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         return av.open(url, container_options=options, **lenient)
-    except OSError:
-        raise
-    except FFmpegError:
+    except FFmpegError as error:
+        if is_read_failure(error):
+            raise
         raise AudioError("not audio in a known format, or cut short") from None
 
 
@@ -89,30 +103,53 @@ def _ticks(packet: av.Packet) -> int:
     return 0 if memoryview(packet)[:3] == b"TAG" else packet.duration or 0
 
 
-def _timed(track: Track, ticks: int) -> Iterator[tuple[av.Packet, int]]:
-    """The packets of a bare stream, with the time at which the decoder's output reaches each."""
-    for packet in track.container.demux(track.stream):
-        if packet.size:
-            yield packet, ticks
-            ticks += _ticks(packet)
+def _id3v1_positions(file: BinaryIO, span: Span, until: int) -> Iterator[int]:
+    """Every place before `until` where such a tag may start."""
+    for start in range(0, until, _SEARCH_BYTES):
+        content = read_at(file, span.start + start, _SEARCH_BYTES + 2)
+        yield from (start + tag.start() for tag in re.finditer(b"TAG", content))
+
+
+def _list_mp3(track: Track, file: BinaryIO, span: Span, until_ticks: int) -> np.ndarray:
+    # To seek, FFmpeg lists every packet on the way, several times faster than Python could.
+    track.container.seek(until_ticks, stream=track.stream)
+    entries = track.stream.index_entries
+    kept = (entries[number] for number in range(0, len(entries), _PACKETS_PER_ENTRY))
+    index = np.array([(entry.timestamp, entry.pos) for entry in kept], np.int64).reshape(-1, 2)
+    for position in _id3v1_positions(file, span, index[:, 1].max(initial=0)):
+        number = bisect.bisect_left(entries, position, key=lambda entry: entry.pos)
+        if number + 1 < len(entries) and entries[number].pos == position:  # See `_ticks`.
+            dropped = entries[number + 1].timestamp - entries[number].timestamp
+            index[index[:, 1] > position, 0] -= dropped
+    return index
+
+
+def _list_aac(track: Track, until_ticks: int) -> np.ndarray:
+    rows, ticks = [], 0
+    for number, packet in enumerate(track.container.demux(track.stream)):
+        if ticks > until_ticks or not packet.size:
+            break
+        if not number % _PACKETS_PER_ENTRY:
+            rows.append((ticks, packet.pos))
+        ticks += packet.duration or 0
+    return np.array(rows, np.int64).reshape(-1, 2)
 
 
 @functools.lru_cache(256)
 def _index(span: Span, until_s: int) -> np.ndarray:
     """Rows of (time in ticks, byte position), up to `until_s` or to a change of rate."""
-    track, rows, first_rate = open_track(span), [], None
-    rate_bits, until = _RATE_BITS[track.format], until_s / track.tick_s
-    with track.container:
-        for number, (packet, ticks) in enumerate(_timed(track, 0)):
-            if number % _PACKETS_PER_ENTRY or not MPEG_FRAME.match(header := bytes(packet)[:3]):
-                continue
-            rate = int.from_bytes(header) & rate_bits
-            first_rate = rate if first_rate is None else first_rate
-            # FFmpeg's durations are wrong after a change of rate: from there on we must decode.
-            if ticks > until or rate != first_rate:
-                break
-            rows.append((ticks, packet.pos))
-    return np.array(rows, np.int64).reshape(-1, 2)
+    track = open_track(span)
+    until_ticks, rate_bits = int(until_s / track.tick_s), _RATE_BITS[track.format]
+    with track.container, Path(span.path).open("rb") as file:
+        is_mp3 = track.format == "mp3"
+        index = (
+            _list_mp3(track, file, span, until_ticks) if is_mp3 else _list_aac(track, until_ticks)
+        )
+        headers = [read_at(file, span.start + position, 3) for position in index[:, 1].tolist()]
+    index = index[[bool(MPEG_FRAME.match(header)) for header in headers]]
+    rates = [int.from_bytes(header) & rate_bits for header in headers if MPEG_FRAME.match(header)]
+    # FFmpeg's times are wrong after a change of rate: from there on we must decode.
+    return index[: next((row for row, rate in enumerate(rates) if rate != rates[0]), None)]
 
 
 def seek_bare_stream(track: Track, span: Span, time_s: float) -> float:
@@ -123,14 +160,15 @@ def seek_bare_stream(track: Track, span: Span, time_s: float) -> float:
     """
     target = int((track.origin_s + time_s) / track.tick_s)
     index = _index(span, 4 ** math.ceil(math.log(time_s + 1, 4)))
-    row = np.searchsorted(index[:, 0], target, side="right") - 2
+    row = np.searchsorted(index[:, 0], target - _FRAME_BOUND_S / track.tick_s) - 1
     if row < 1:
         return 0
     ticks, position = index[row].tolist()
     track.container.seek(position, unsupported_byte_offset=True)
     # Always pass over a packet: FFmpeg trims the encoder's delay off the first after a seek.
-    for packet, packet_ticks in _timed(track, ticks):
-        ticks = packet_ticks + _ticks(packet)
-        if ticks + (packet.duration or 0) > target or packet.pos > index[-1, 1]:
+    for packet in track.container.demux(track.stream):
+        ticks += _ticks(packet)
+        may_change_rate = (packet.pos or 0) > index[-1, 1]
+        if ticks + (packet.duration or 0) > target or may_change_rate:
             break
     return ticks * track.tick_s - track.origin_s
