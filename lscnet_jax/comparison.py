@@ -26,10 +26,8 @@ def accuracy_of(seeds: Seeds) -> dict[str, Any]:
 def difference(seeds: Seeds, baseline: Seeds) -> dict[str, Any]:
     """The gain in accuracy, with a 95% interval that resamples source recordings and seeds."""
     first = seeds[0]
-    _, fold, sizes = np.unique(first.folds, return_inverse=True, return_counts=True)
-    weights = len(fold) / (len(sizes) * sizes[fold])  # So that every fold counts alike.
     ours, theirs = (np.array([each.hits for each in side], float) for side in (seeds, baseline))
-    gaps = (ours - theirs) * weights
+    gaps = (ours - theirs) * first.weights()
     recordings = linked([first.catalog.entries[clip].ties for clip in first.clips])
     low, high = metrics.paired_interval(gaps, recordings)
     verdict = "better" if low > 0 else "worse" if high < 0 else "within noise"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from lscnet_jax.windows import background_index, temper
 
@@ -12,9 +12,13 @@ Labels = Int[np.ndarray, " clips"]
 Probabilities = Float[np.ndarray, "clips classes"]
 
 
+def is_silent(probabilities: Probabilities) -> Bool[np.ndarray, " clips"]:
+    return probabilities.max(axis=1) == probabilities.min(axis=1)
+
+
 def predicted(probabilities: Probabilities, classes: Sequence[str]) -> Labels:
     """The most probable class. Silence, where all are equal, is background, or -1 for none."""
-    silent = probabilities.max(axis=1) == probabilities.min(axis=1)
+    silent = is_silent(probabilities)
     names = [name.lower() for name in classes]
     quiet = names.index("silence") if "silence" in names else background_index(classes)
     return np.where(silent, -1 if quiet is None else quiet, probabilities.argmax(axis=1))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lscnet_jax.errors import ConfigError, StoreError
-from lscnet_jax.results import Predictions, scope_of
+from lscnet_jax.results import Predictions, accuracy_over, scope_of
 from lscnet_jax.store.bundle import CARD, WEIGHTS, TrainedModel, read_bundle
 from lscnet_jax.store.files import PathLike, as_path
 from lscnet_jax.store.run import RUN, Run, Split
@@ -18,7 +18,7 @@ def is_bundled(path: PathLike | None) -> bool:
 
 
 def model_of(run: Run, splits: Sequence[Split], *, without: str | None = None) -> TrainedModel:
-    """Some of a run's models as an ensemble, calibrated on every finished fold but `without`."""
+    """Some of a run's models as an ensemble, with a temperature that `without` did not pick."""
     predictions, origin = Predictions.of(run), run.catalog.origin
     card = {
         "data": origin.name,
@@ -28,6 +28,7 @@ def model_of(run: Run, splits: Sequence[Split], *, without: str | None = None) -
         "clips": len(run.catalog.entries),
         "scope": scope_of(run.catalog, list(predictions.by_fold)),
         "accuracy": predictions.accuracy() if predictions.by_fold else None,
+        "accuracy_over": accuracy_over(run.catalog),
         "fold_accuracies": predictions.fold_accuracies(),
         "init_from": run.start and run.start["name"],
         "settings": {k: v for k, v in run.config.to_dict().items() if k in ("train", "augment")},

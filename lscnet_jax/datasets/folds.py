@@ -40,7 +40,9 @@ def make_folds(labels: Sequence[int], keys: Sequence[Sequence[str]]) -> list[str
     held = np.zeros((min(FOLDS, len(sets)), len(totals)))
     sizes = np.zeros(len(held))
     folds = [""] * len(labels)
-    for clips in sorted(sets, key=lambda c: (-len(c), min(keys[i][0] for i in c))):
+    for clips in sorted(
+        sets, key=lambda c: (-len(c), min(key for i in c for key in keys[i][:1] or [""]))
+    ):
         counts = Counter(labels[i] for i in clips)
         crowding = np.sum([held[:, c] * n / totals[c] ** 2 for c, n in counts.items()], axis=0)
         fold = np.lexsort((sizes, crowding))[0]

@@ -72,6 +72,8 @@ def render_report(run: Run, predictions: Predictions, results: dict[str, Any]) -
         headline=summaries.headline(results),
         cautions=list(summaries.cautions(results)),
         folds=summaries.fold_table(results),
+        ties=summaries.tie_table(results),
+        made_folds=run.catalog.has_made_folds,
         classes=scored and summaries.class_table(results),
         confusion=pages.confusion_of(predictions.labels, predictions.guesses, run.catalog.classes),
         mistakes=_mistakes(predictions),

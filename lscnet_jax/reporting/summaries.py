@@ -6,8 +6,33 @@ from typing import Any
 from lscnet_jax.config import flatten
 from lscnet_jax.progress import some
 from lscnet_jax.reporting.tables import Table, one_line, percent
+from lscnet_jax.store.catalog import COPIED, IDENTICAL
 
 Results = Mapping[str, Any]
+
+
+def _fold_cautions(results: Results) -> Iterator[str]:
+    split = results.get("split", "")
+    if split.startswith("split by") and results["clips"]:
+        if results["grouped_share"] < 1:
+            yield (
+                f"The folds are {split}. If files without a group share a session, site or "
+                "speaker, the score is too high: give them groups, by subfolder, a group column "
+                "or --group-by."
+            )
+        for tie in results["ties"]:
+            if tie["reason"] in (COPIED, IDENTICAL):
+                yield (
+                    f"{tie['clips']} clips have {tie['reason']}, such as "
+                    f"{' and '.join(tie['example'][:2])}, and share a fold with their like. "
+                    "A fold column in a CSV file overrules this."
+                )
+    if leaks := results.get("leaks"):
+        examples = some([" and ".join(clips[:: len(clips) - 1]) for clips in leaks], 5)
+        parts = "the parts of the given split" if split == "given split" else "folds"
+        yield (
+            f"Leaks across {parts}: {len(leaks)} recordings or groups lie in several ({examples})."
+        )
 
 
 def cautions(results: Results) -> Iterator[str]:
@@ -26,14 +51,7 @@ def cautions(results: Results) -> Iterator[str]:
         counts = ", ".join(f"{count} from fold {fold}" for fold, count in missing["clips"].items())
         names = f" ({some(missing['files'])})" if missing["files"] else ""
         yield f"Official clips are missing: {counts}{names}."
-    if results.get("split") == "split by file" and results["clips"]:
-        yield (
-            "The folds are split by file. If files share a session, site or speaker, the score is "
-            "too high: give them groups, by subfolder, a group column or --group-by."
-        )
-    if leaks := results.get("leaks"):
-        examples = some([" and ".join(clips[:: len(clips) - 1]) for clips in leaks], 5)
-        yield f"Leaks across folds: {len(leaks)} recordings or groups lie in several ({examples})."
+    yield from _fold_cautions(results)
     if skipped := results["skipped"]:
         yield f"{len(skipped)} unusable clips were skipped: {some(list(skipped))}."
     if seen := results.get("trained_on"):
@@ -54,7 +72,8 @@ def headline(results: Results) -> dict[str, str]:
         "Majority baseline": percent(results["majority_baseline"]),
     }
     if "validation_accuracy" in results:
-        scores["Inner validation"] = percent(results["validation_accuracy"])
+        name = "Validation" if results["split"] == "given split" else "Inner validation"
+        scores[name] = percent(results["validation_accuracy"])
     return scores | {"Clips scored": f"{results['clips']:,}"}
 
 
@@ -64,6 +83,18 @@ def fold_table(results: Results) -> Table:
         for fold, own in results["folds"].items()
     ]
     return Table(["Fold", "Accuracy", "Clips", "Training"], rows)
+
+
+def tie_table(results: Results) -> Table:
+    rows = [
+        [
+            tie["reason"].capitalize(),
+            *(tie[key] for key in ("sets", "clips", "sets_across_folds")),
+            ", ".join(tie["example"]),
+        ]
+        for tie in results["ties"]
+    ]
+    return Table(["Reason", "Sets", "Clips", "Sets that leak", "For example"], rows)
 
 
 def class_table(results: Results) -> Table:

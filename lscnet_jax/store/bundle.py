@@ -32,6 +32,8 @@ class Member(NamedTuple):
     variables: Variables
     seen: frozenset[str]
     """The fingerprints and source ids of all the audio that it was ever trained on."""
+    sketches: frozenset[str] = frozenset()
+    """The acoustic sketches of that audio, by which its copies are known."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,10 @@ def write_bundle(folder: epath.Path, model: TrainedModel, *, float16: bool = Fal
         "temperature": model.temperature,
         "card": model.card,
         "weights_checksum": digest(weights),
-        "members": [{"name": each.name, "trained_on": sorted(each.seen)} for each in model.members],
+        "members": [
+            {"name": each.name, "trained_on": sorted(each.seen), "sketches": sorted(each.sketches)}
+            for each in model.members
+        ],
     }
     write_whole(folder / WEIGHTS, weights)
     write_document(folder / CARD, "bundle", content)
@@ -104,7 +109,12 @@ def read_bundle(folder: epath.Path) -> TrainedModel:
         content["window_frames"],
         content["classes"],
         [
-            Member(member["name"], weights[str(i)], frozenset(member["trained_on"]))
+            Member(
+                member["name"],
+                weights[str(i)],
+                frozenset(member["trained_on"]),
+                frozenset(member.get("sketches", ())),
+            )
             for i, member in enumerate(content["members"])
         ],
         content["temperature"],

@@ -11,6 +11,8 @@ import numpy as np
 from lscnet_jax.datasets.clips import Origin, natural_order
 from lscnet_jax.store.files import digest
 
+IDENTICAL, COPIED = "identical audio", "copied or overlapping audio"
+
 
 class Entry(NamedTuple):
     id: str
@@ -21,16 +23,33 @@ class Entry(NamedTuple):
     fingerprint: str
     file: str
     source: str | None
+    silent: bool = False
+    sketch: str = ""
+    """See `features.sketch`. Empty in what the first release wrote."""
+    copy_set: int | None = None
+    """A number that the clip shares with its copies in this data set."""
 
     @property
     def identities(self) -> list[str]:
-        """Names by which this audio is known again in any data set."""
-        return [name for name in (self.fingerprint, self.file, self.source) if name]
+        """Names by which this audio is known again in any data set. Silence is nobody's."""
+        names = () if self.silent else (self.fingerprint, self.file, self.source)
+        return [name for name in names if name]
+
+    @property
+    def ties_by_reason(self) -> dict[str, str]:
+        """What makes two clips of one data set too alike to be in different folds."""
+        keys = {
+            IDENTICAL: not self.silent and self.fingerprint,
+            "same file": self.file,
+            "same source recording": self.source,
+            "same group": self.group and f"group:{self.group}",
+            COPIED: self.copy_set is not None and f"copy:{self.copy_set}",
+        }
+        return {reason: key for reason, key in keys.items() if key}
 
     @property
     def ties(self) -> list[str]:
-        """What makes two clips of one data set too alike to be in different folds."""
-        return self.identities + ([f"group:{self.group}"] if self.group else [])
+        return list(self.ties_by_reason.values())
 
 
 def fold_slug(fold: str) -> str:
@@ -43,7 +62,7 @@ class Catalog:
     origin: Origin
     classes: list[str]
     split: str
-    """How the folds came about: official folds, given folds, split by group or split by file."""
+    """One of official folds, given folds, given split, split by group and split by file."""
     entries: list[Entry]
     skipped: dict[str, str]
     """Clips left out on request, each with what was wrong with it."""
@@ -60,6 +79,18 @@ class Catalog:
     @property
     def has_made_folds(self) -> bool:
         return self.split.startswith("split by")
+
+    @cached_property
+    def grouped_share(self) -> float:
+        return sum(bool(entry.group) for entry in self.entries) / len(self.entries)
+
+    @property
+    def split_in_words(self) -> str:
+        """`split`, with the share of clips that it holds for where some have no group."""
+        if self.split != "split by group" or self.grouped_share == 1:
+            return self.split
+        percent = min(max(round(100 * self.grouped_share), 1), 99)
+        return f"split by group for {percent}% of clips, else by file"
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -93,6 +124,9 @@ class Catalog:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        entries = list(map(Entry, *(content["clips"][name] for name in Entry._fields)))
+        count = len(content["clips"]["id"])
+        columns = {name: [value] * count for name, value in Entry._field_defaults.items()}
+        columns |= content["clips"]
+        entries = list(map(Entry, *(columns[name] for name in Entry._fields)))
         origin = Origin(**content["origin"])
         return cls(origin, content["classes"], content["split"], entries, content["skipped"])

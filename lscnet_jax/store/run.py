@@ -62,7 +62,7 @@ class Run:
     source: dict[str, Any]
     """Where the data was: `data`, `group_by` and `shards`."""
     start: dict[str, Any] | None = None
-    """For fine-tuning, the starting model's `name`, `checksum` and what it was `trained_on`."""
+    """For fine-tuning, the starting model's `name`, `checksum`, `trained_on` and `sketches`."""
     begun_at_version: int = VERSION
     """The format version whose defaults and way of making folds this run keeps."""
 
@@ -208,7 +208,13 @@ class Run:
         )
 
     def member(self, split: Split) -> Member:
-        entries = (entry for entry in self.catalog.entries if entry.fold in split.train)
-        seen = {name for entry in entries for name in entry.identities}
-        inherited = self.start["trained_on"] if self.start else []
-        return Member(split.name, self.weights(split), frozenset(seen.union(inherited)))
+        entries = [entry for entry in self.catalog.entries if entry.fold in split.train]
+        seen = frozenset(name for entry in entries for name in entry.identities)
+        sketches = frozenset(entry.sketch for entry in entries if entry.sketch)
+        inherited = self.start or {}
+        return Member(
+            split.name,
+            self.weights(split),
+            seen.union(inherited.get("trained_on", ())),
+            sketches.union(inherited.get("sketches", ())),
+        )

@@ -12,10 +12,10 @@ from lscnet_jax import metrics, runtime, trained
 from lscnet_jax.config import Config
 from lscnet_jax.errors import DataError, StoreError
 from lscnet_jax.progress import some
+from lscnet_jax.recognition import trained_on
 from lscnet_jax.results import Predictions, summarise
 from lscnet_jax.scoring import Scorer
 from lscnet_jax.store.bundle import Member, TrainedModel
-from lscnet_jax.store.catalog import Entry
 from lscnet_jax.store.changes import describe_changes, positions_in
 from lscnet_jax.store.files import PathLike, as_path
 from lscnet_jax.store.run import Run
@@ -49,7 +49,7 @@ def _on_own_folds(run: Run, cache: PathLike | None) -> dict[str, Any]:
         fold: score_folds(run, shards, final_variables(run, run.split(fold)), [fold])
         for fold in folds
     }
-    return summarise(run, Predictions(run.catalog, by_fold))
+    return summarise(run, dataclasses.replace(Predictions.of(run, folds), by_fold=by_fold))
 
 
 def _match_classes(theirs: Sequence[str], ours: Sequence[str]) -> list[int]:
@@ -64,9 +64,9 @@ def _match_classes(theirs: Sequence[str], ours: Sequence[str]) -> list[int]:
     return [exact.get(name, numbers.get(loose(name), -1)) for name in theirs]
 
 
-def _judges(members: Sequence[Member], entry: Entry) -> tuple[int, ...]:
+def _fair_members(members: Sequence[Member], saw_clip: np.ndarray) -> tuple[int, ...]:
     """The members that may score a clip: the refit, else the folds that never saw its audio."""
-    fair = tuple(i for i, each in enumerate(members) if each.seen.isdisjoint(entry.identities))
+    fair = tuple(np.flatnonzero(~saw_clip).tolist())
     return fair[:1] if fair and members[fair[0]].name == "refit" else fair
 
 
@@ -79,20 +79,21 @@ def _on_other_data(model: TrainedModel, shards: Shards) -> dict[str, Any]:
             f"None of the classes of {catalog.origin.name} ({some(catalog.classes)}) is known to "
             f"the model ({some(model.classes)})."
         )
-    by_judges = defaultdict(list)
+    saw = np.stack([trained_on(member, catalog.entries) for member in model.members], axis=1)
+    by_members = defaultdict(list)
     for clip in np.flatnonzero(labels >= 0):
-        by_judges[_judges(model.members, catalog.entries[clip])].append(clip)
-    seen = by_judges.pop((), [])
-    if not by_judges:
+        by_members[_fair_members(model.members, saw[clip])].append(clip)
+    seen = by_members.pop((), [])
+    if not by_members:
         raise DataError(
             "The model was trained on the recordings of all these clips: none can be scored."
         )
 
     probabilities = []
-    for judges, clips in by_judges.items():
-        scorer = Scorer(dataclasses.replace(model, members=[model.members[i] for i in judges]))
+    for members, clips in by_members.items():
+        scorer = Scorer(dataclasses.replace(model, members=[model.members[i] for i in members]))
         probabilities.append(scorer.score_shards(shards, np.array(clips)))
-    scored = np.concatenate(list(by_judges.values()))
+    scored = np.concatenate(list(by_members.values()))
     guesses = metrics.predicted(np.concatenate(probabilities), model.classes)
     unknown = Counter(catalog.classes[label] for label in catalog.labels[labels < 0])
     return {

@@ -13,6 +13,7 @@ from lscnet_jax.config import FeatureConfig
 from lscnet_jax.datasets.clips import Clip
 from lscnet_jax.features.frames import Frames
 from lscnet_jax.features.recording import MAX_HOURS, Recording, file_source, in_groups
+from lscnet_jax.features.sketch import Sketcher
 from lscnet_jax.parallel import ordered_map, process_map, processes_for
 from lscnet_jax.progress import progress
 from lscnet_jax.store.files import DamagedError, PathLike, read_document, write_document
@@ -37,6 +38,7 @@ class Facts(NamedTuple):
     rate_hz: int = 0
     unheard: float = 0.0
     peak_db: float = 0.0
+    sketch: str = ""
 
 
 def extract(
@@ -50,7 +52,9 @@ def extract(
     most_frames = MAX_CLIP_BYTES // (4 * int(np.prod(features.frame_shape)))
     most_seconds = min(most_frames * features.frame_seconds, MAX_HOURS * 3600)
 
-    def encode(clip: Clip, heard: Recording, pieces: list[Frames]) -> tuple[Facts, bytes | None]:
+    def encode(
+        clip: Clip, heard: Recording, pieces: list[Frames], sketcher: Sketcher
+    ) -> tuple[Facts, bytes | None]:
         if heard.error:
             return Facts(heard.error), None
         frames = Frames.join(pieces)
@@ -62,15 +66,23 @@ def extract(
             heard.rate_hz,
             heard.unheard,
             float(frames.level_db.max()),
+            sketcher.sketch(),
         )
         return facts, codec.encode(clip.id, labels[clip.label], frames)
 
     def work(group: list[tuple[Clip, Recording]]) -> list[tuple[Facts, bytes | None]]:
         pieces: list[list[Frames]] = [[] for _ in group]
-        signals = (each.blocks(features.sample_rate_hz, most_seconds) for _, each in group)
+        sketchers = [Sketcher(features.sample_rate_hz) for _ in group]
+        signals = (
+            sketcher.passing(each.blocks(features.sample_rate_hz, most_seconds))
+            for (_, each), sketcher in zip(group, sketchers, strict=True)
+        )
         for owner, frames in front.stream(signals):
             pieces[owner].append(frames)
-        return [encode(*pair, own) for pair, own in zip(group, pieces, strict=True)]
+        return [
+            encode(*pair, own, sketcher)
+            for pair, own, sketcher in zip(group, pieces, sketchers, strict=True)
+        ]
 
     recordings = (Recording.from_file(clip.path, clip.start_s, clip.end_s) for clip in clips)
     remaining = iter(clips)
@@ -96,8 +108,10 @@ class Part(NamedTuple):
         return [Facts(*facts) for facts in content["facts"]], content["offsets"]
 
     def is_finished(self) -> bool:
+        """Whether every clip was read and is intact. An error may have been a passing one."""
         try:
-            return not find_damage(self.path, self.read()[1])
+            facts, offsets = self.read()
+            return not any(found.error for found in facts) and not find_damage(self.path, offsets)
         except (DamagedError, FileNotFoundError):
             return False
 

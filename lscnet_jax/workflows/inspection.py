@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from lscnet_jax.config import FeatureConfig
-from lscnet_jax.datasets.clips import Clip, Dataset
-from lscnet_jax.datasets.folds import make_folds
+from lscnet_jax.datasets.clips import Clip, Dataset, Origin
+from lscnet_jax.datasets.copies import find_copies
+from lscnet_jax.datasets.folds import linked, make_folds
 from lscnet_jax.datasets.official import esc_source
 from lscnet_jax.errors import DataError
 from lscnet_jax.features.recording import MOSTLY_UNHEARD
@@ -42,25 +43,80 @@ def _refuse_ultrasound(heard: Heard, features: FeatureConfig) -> None:
         )
 
 
-def _notes(heard: Heard, entries: Sequence[Entry], classes: Sequence[str]) -> Iterator[str]:
-    if silent := [clip.id for clip, facts in heard if facts.peak_db < SILENCE_DB]:
+def _audio_notes(heard: Heard, entries: Sequence[Entry]) -> Iterator[str]:
+    if silent := [entry.id for entry in entries if entry.silent]:
         yield f"These clips are digital silence, and are scored as silence: {some(silent)}."
     if high := [clip.id for clip, facts in heard if facts.unheard > MOSTLY_UNHEARD]:
         yield f"These clips lie mostly above the frequencies that the model hears: {some(high)}."
-    labels, folds = defaultdict(set), defaultdict(set)
-    for entry in entries:
+    audible, labels = [entry for entry in entries if not entry.silent], defaultdict(set)
+    for entry in audible:
         labels[entry.fingerprint].add(entry.label)
-        folds[entry.label].add(entry.fold)
-    if torn := [entry.id for entry in entries if len(labels[entry.fingerprint]) > 1]:
-        yield f"The same audio has different labels in {some(torn)}."
+    if disputed := [entry.id for entry in audible if len(labels[entry.fingerprint]) > 1]:
+        yield f"The same audio has different labels in {some(disputed)}."
+
+
+def _class_notes(entries: Sequence[Entry], classes: Sequence[str], split: str) -> Iterator[str]:
+    folds: dict[str, set[str]] = {name: set() for name in classes}
+    for entry in entries:
+        folds[classes[entry.label]].add(entry.fold)
+    if split == "given split":
+        if unlearned := [name for name in classes if "train" not in folds[name]]:
+            yield f"No training clip is of {some(unlearned)}, so the model must get them wrong."
+        if untested := [name for name in classes if "test" not in folds[name]]:
+            yield f"No test clip is of {some(untested)}, so the score says nothing about them."
+        return
     count = len({entry.fold for entry in entries})
-    if lonely := [name for i, name in enumerate(classes) if len(folds[i]) == 1 < count]:
+    if lonely := [name for name in classes if len(folds[name]) == 1 < count]:
         yield (
             f"All clips of {some(lonely)} are in one fold, whose model never sees the class and "
             "must get them wrong. Add recordings, or groups, of each."
         )
-    if rare := [name for i, name in enumerate(classes) if 1 < len(folds[i]) < count]:
+    if rare := [name for name in classes if 1 < len(folds[name]) < count]:
         yield f"Some folds have no clip of {some(rare)}, so their scores rest on few clips."
+
+
+def _entries(heard: Heard, classes: Sequence[str]) -> list[Entry]:
+    numbers = {name: i for i, name in enumerate(classes)}
+    # A silent segment stays with the rest of its file, but one silent file is like any other.
+    audible_files = {found.file for _, found in heard if found.peak_db >= SILENCE_DB}
+    return [
+        Entry(
+            clip.id,
+            numbers[clip.label],
+            clip.fold or "",
+            clip.group,
+            found.frames,
+            found.fingerprint,
+            found.file if found.file in audible_files else "",
+            clip.source or esc_source(clip.path),
+            silent=found.peak_db < SILENCE_DB,
+            sketch=found.sketch,
+        )
+        for clip, found in heard
+    ]
+
+
+def _with_copy_sets(entries: Sequence[Entry]) -> list[Entry]:
+    """Number the sets of clips that share sound, where a file or a hash does not say so already."""
+    keys: list[list[str]] = [[] for _ in entries]
+    for pair in find_copies([entry.sketch for entry in entries]):
+        first, second = (entries[clip] for clip in pair)
+        if first.file != second.file and first.fingerprint != second.fingerprint:
+            for clip in pair:
+                keys[clip].append(str(pair))
+    numbered = list(entries)
+    for number, clips in enumerate(clips for clips in linked(keys) if len(clips) > 1):
+        for clip in clips:
+            numbered[clip] = entries[clip]._replace(copy_set=number)
+    return numbered
+
+
+def _split_of(origin: Origin, entries: Sequence[Entry]) -> str:
+    if origin.given_split:
+        return "given split"
+    if entries[0].fold:
+        return "official folds" if origin.official_clips else "given folds"
+    return "split by group" if any(entry.group for entry in entries) else "split by file"
 
 
 def make_catalog(
@@ -77,25 +133,17 @@ def make_catalog(
         raise DataError(f"No clip of {some(emptied)} can be used. Repair or remove the class.")
     _refuse_ultrasound(heard, features)
 
-    numbers = {name: i for i, name in enumerate(classes)}
-    entries = [
-        Entry(
-            clip.id,
-            numbers[clip.label],
-            clip.fold or "",
-            clip.group,
-            found.frames,
-            found.fingerprint,
-            found.file,
-            clip.source or esc_source(clip.path),
-        )
-        for clip, found in heard
-    ]
-    split = "official folds" if dataset.origin.official_clips else "given folds"
+    entries = _with_copy_sets(_entries(heard, classes))
+    split = _split_of(dataset.origin, entries)
+    if split == "given split" and (lost := {"train", "test"} - {entry.fold for entry in entries}):
+        raise DataError(f"No {min(lost)} clip of the given split can be used. Repair them.")
     if not entries[0].fold:
         folds = make_folds([entry.label for entry in entries], [entry.ties for entry in entries])
         entries = [entry._replace(fold=fold) for entry, fold in zip(entries, folds, strict=True)]
-        split = "split by group" if any(entry.group for entry in entries) else "split by file"
-    notes = [*dataset.origin.notes, *_notes(heard, entries, classes)]
+    notes = [
+        *dataset.origin.notes,
+        *_audio_notes(heard, entries),
+        *_class_notes(entries, classes, split),
+    ]
     origin = dataclasses.replace(dataset.origin, notes=notes)
     return Catalog(origin, classes, split, sorted(entries, key=lambda entry: entry.fold), skipped)

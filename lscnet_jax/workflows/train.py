@@ -1,6 +1,7 @@
 """The main job: prepare, train the folds, score them, and write the results."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from lscnet_jax.config import Config, differences, flatten
 from lscnet_jax.errors import ConfigError, DataError
 from lscnet_jax.presets import ConfigLike, load_config, name_of
 from lscnet_jax.progress import log, some
+from lscnet_jax.recognition import trained_on
 from lscnet_jax.results import Predictions, summarise
 from lscnet_jax.store import files
 from lscnet_jax.store.bundle import Member, TrainedModel, encode_arrays
@@ -51,7 +53,11 @@ def choose_folds(catalog: Catalog, config: Config, folds: Folds) -> list[str]:
             "several, or train without a score: --folds none."
         )
     if asked and config.train.validation and len(catalog.folds) < 3:
-        raise ConfigError("train.validation needs three folds or more, and the data has two.")
+        raise ConfigError(
+            "train.validation needs validation clips, and the given split has none."
+            if catalog.origin.given_split
+            else "train.validation needs three folds or more, and the data has two."
+        )
     return [fold for fold in catalog.folds if fold in asked]
 
 
@@ -88,10 +94,10 @@ def _adopt(config: Config, model: TrainedModel, overrides: Mapping[str, Any]) ->
 
 def _refuse_seen(catalog: Catalog, folds: list[str], start: Member) -> None:
     entries = [catalog.entries[i] for i in catalog.in_folds(folds)]
-    if seen := [entry.id for entry in entries if not start.seen.isdisjoint(entry.identities)]:
+    if seen := [entry.id for entry in itertools.compress(entries, trained_on(start, entries))]:
         raise DataError(
             f"The starting model was trained on the recordings of {len(seen)} test clips "
-            f"({some(seen, 3)}), so a cross-validation score would be too high. Remove them, or "
+            f"({some(seen, 3)}), so their score would be too high. Remove them, or "
             "train without a score: --folds none."
         )
 
@@ -133,6 +139,7 @@ def train(
             "name": f"{model.card['data']} ({start.name})",
             "checksum": files.digest(encode_arrays(start.variables)),
             "trained_on": sorted(start.seen),
+            "sketches": sorted(start.sketches),
         }
         run = dataclasses.replace(run, start=origin)
     name = f"{catalog.origin.name} {name_of(config)}"
@@ -145,9 +152,10 @@ def train(
         if hosts.is_primary():
             run.claim()
     log.info(
-        "%s: %d clips, %d classes, %d folds (%s). Work folder: %s",
-        *(catalog.origin.name, len(catalog.entries), len(catalog.classes), len(catalog.folds)),
-        *(catalog.split, run.folder),
+        "%s: %d clips, %d classes, %s (%s). Work folder: %s",
+        *(catalog.origin.name, len(catalog.entries), len(catalog.classes)),
+        ", ".join(catalog.folds) if catalog.origin.given_split else f"{len(catalog.folds)} folds",
+        *(catalog.split_in_words, run.folder),
     )
 
     runtime.start(cache)
