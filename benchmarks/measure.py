@@ -69,7 +69,9 @@ def call(function: str, *arguments: Any) -> Timing:
     """Call `module.function` in a new process. If it returns seconds, those are its time."""
     module, name = function.rsplit(".", 1)
     plain = [str(each) if isinstance(each, Path) else each for each in arguments]
-    timing = whole_process("-c", f"from benchmarks.{module} import {name}; print({name}(*{plain}))")
+    tuning = "import lscnet_jax; lscnet_jax.tune_process(); " if module == "ours" else ""
+    program = f"{tuning}from benchmarks.{module} import {name}; print({name}(*{plain}))"
+    timing = whole_process("-c", program)
     last = timing.output.splitlines()[-1]
     return timing if last == "None" else timing._replace(seconds=float(last))
 

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from lscnet_jax.errors import LscnetError as LscnetError
     from lscnet_jax.features.separation import separate as separate
     from lscnet_jax.presets import preset as preset
+    from lscnet_jax.runtime import tune_process as tune_process
     from lscnet_jax.workflows.ablate import ablate as ablate
+    from lscnet_jax.workflows.cache import cache as cache
     from lscnet_jax.workflows.evaluate import evaluate as evaluate
     from lscnet_jax.workflows.export import export as export
     from lscnet_jax.workflows.plot import plot as plot
@@ -28,7 +30,9 @@ _MODULES = {
     "LscnetError": "errors",
     "separate": "features.separation",
     "preset": "presets",
+    "tune_process": "runtime",
     "ablate": "workflows.ablate",
+    "cache": "workflows.cache",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "plot": "workflows.plot",

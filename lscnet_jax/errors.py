@@ -20,6 +20,10 @@ class AudioError(DataError):
     """One recording cannot be used. The message gives the cause without the file's name."""
 
 
+class DownloadError(DataError):
+    """A file could not be fetched. The message gives the cause without the address."""
+
+
 class StoreError(LscnetError):
     """A shard folder, work folder or bundle is missing, damaged or belongs to something else."""
 

@@ -1,12 +1,13 @@
 """Work on threads, and for large jobs in processes, which share no interpreter lock."""
 
+import contextlib
 import gc
 import os
 import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -41,7 +42,9 @@ def ordered_map(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _exit_with(parent: int) -> None:
+def _start_worker(parent: int, cache: str | os.PathLike[str] | None) -> None:
+    from lscnet_jax.runtime import tune_process
+
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
@@ -50,6 +53,20 @@ def _exit_with(parent: int) -> None:
     gc.set_threshold(100_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
     threading.Thread(target=watch, daemon=True).start()
+    tune_process(cache)
+
+
+@contextlib.contextmanager
+def _children_deaf_to_ctrl_c() -> Iterator[None]:
+    """A process inherits blocked signals, which covers the time before it can ignore them."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def processes_for(tasks: int) -> int:
@@ -57,8 +74,12 @@ def processes_for(tasks: int) -> int:
     return max(min(cores(), tasks // 2, _MOST_PROCESSES), 1)
 
 
-def process_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result]:
-    """Like `map`, in new processes that use the CPU only and end when this one does."""
+def process_map(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    cache: str | os.PathLike[str] | None = None,
+) -> Generator[Result]:
+    """Like `map`, in new, tuned processes that use the CPU only and end when this one does."""
     from loky import ProcessPoolExecutor
 
     workers = processes_for(len(items))
@@ -66,10 +87,12 @@ def process_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Ge
     names = (_CORES, "PJRT_NPROC", "JAX_NUM_CPU_DEVICES", "OPENBLAS_NUM_THREADS")
     environment = dict.fromkeys(names, share) | {"JAX_PLATFORMS": "cpu"}
     pool = ProcessPoolExecutor(
-        workers, initializer=_exit_with, initargs=(os.getpid(),), env=environment
+        workers, initializer=_start_worker, initargs=(os.getpid(), cache), env=environment
     )
     try:
-        for future in [pool.submit(function, item) for item in items]:
+        with _children_deaf_to_ctrl_c():
+            futures = [pool.submit(function, item) for item in items]
+        for future in futures:
             yield future.result()
     finally:
         pool.shutdown(kill_workers=True)

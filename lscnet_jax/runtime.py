@@ -1,14 +1,29 @@
-"""What every workflow does before it first uses JAX."""
+"""Tuning the whole process for speed. The command and its workers do; library calls never."""
+
+from pathlib import Path
+
+import wrapt
 
 from lscnet_jax import devices
+from lscnet_jax.store import compiled
 from lscnet_jax.store.files import PathLike, local_cache_folder
 
 
-def start(cache: PathLike | None = None) -> None:
-    """Set up the devices, and keep compiled programs in the cache unless JAX has its own."""
-    devices.configure()
-    import jax
+def tune_process(cache: PathLike | None = None) -> None:
+    """Make this process as quick as the `lscnet` command. Call it before JAX computes anything.
 
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(local_cache_folder(cache) / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    It gives JAX a CPU device a core, adds to `XLA_FLAGS`, keeps all compiled programs in `cache`,
+    and stops glibc from returning freed memory. What you have set yourself stands.
+    """
+    folder = local_cache_folder(cache)
+    # Only once JAX is imported, since a job that finds its work done need never load it.
+    wrapt.register_post_import_hook(lambda _: _tune_jax(folder), "jax")
+
+
+def _tune_jax(cache: Path) -> None:
+    devices.configure()
+    compiled.keep_in(cache)
+
+
+def start(cache: PathLike | None = None) -> None:
+    """Does nothing."""

@@ -16,7 +16,6 @@ import pytest
 from filelock import FileLock
 
 import lscnet_jax
-from lscnet_jax import runtime
 from lscnet_jax.progress import log
 from tests import support
 
@@ -32,7 +31,7 @@ def shared(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["LSCNET_CACHE"] = str(base / "cache")
-    runtime.start()
+    lscnet_jax.tune_process()
     return base
 
 

@@ -134,6 +134,14 @@ def _plot(parser: Parser) -> None:
     parser.set_defaults(takes_overrides=True)
 
 
+def _cache(parser: Parser) -> None:
+    """Show what the cache holds, or prune it."""
+    parser.add_argument(
+        "--prune", action="store_true", help="remove all that can be made again and is not in use"
+    )
+    parser.add_argument("--downloads", action="store_true", help="prune downloaded data sets too")
+
+
 _COMMANDS: list[Callable[[Parser], None]] = [
     _train,
     _predict,
@@ -143,6 +151,7 @@ _COMMANDS: list[Callable[[Parser], None]] = [
     _export,
     _ablate,
     _plot,
+    _cache,
 ]
 
 
@@ -173,6 +182,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
     rest, overrides = _split_overrides(argv or ["--help"])
     arguments = parser.parse_args(rest)
     if overrides and not arguments.takes_overrides:
-        parser.error(f"{arguments.command} takes its settings from the model, not from --config")
+        parser.error(f"{arguments.command} takes no --config settings: a model has its own")
     arguments.overrides = overrides
     return arguments

@@ -35,11 +35,9 @@ def _join_hosts(arguments: Namespace, options: Mapping[str, Any]) -> None:
         raise ConfigError(
             "Give --coordinator, --hosts N and a --host-index from 0 to N - 1 together."
         )
-    from lscnet_jax import runtime
     from lscnet_jax.presets import load_config
 
     load_config(options["config"], options["overrides"])  # Fail before waiting for other hosts.
-    runtime.start(arguments.cache)
     hosts.join(*explicit)
     if not hosts.is_primary():
         log.setLevel(logging.WARNING)
@@ -94,6 +92,7 @@ def evaluate(arguments: Namespace) -> int:
 
 def predict(arguments: Namespace) -> int:
     from lscnet_jax.reporting.labels import format_events, format_predictions
+    from lscnet_jax.store import outputs
     from lscnet_jax.store.files import as_path, write_whole
 
     options = _options(arguments, "paths", "model", "fold", "threshold")
@@ -101,11 +100,14 @@ def predict(arguments: Namespace) -> int:
         results = lscnet_jax.timeline(**options | _options(arguments, "out"))
         print(format_events(results, arguments.format), end="")
         return _list_failures({k: v for k, v in results.items() if isinstance(v, Exception)})
+    form = "json" if arguments.format == "json" else "csv"
+    path = as_path(arguments.out) / f"predicted.{form}" if arguments.out else None
+    if path:
+        is_ours = outputs.is_prediction_list if form == "json" else outputs.is_prediction_table
+        outputs.refuse_foreign(path, is_ours)
     predictions = lscnet_jax.predict(**options)
     print(format_predictions(predictions, arguments.format), end="")
-    if arguments.out:
-        form = "json" if arguments.format == "json" else "csv"
-        path = as_path(arguments.out) / f"predicted.{form}"
+    if path:
         write_whole(path, format_predictions(predictions, form))
         log.info("Wrote %s", path)
     return _list_failures({each.path: each.error for each in predictions if each.error})
@@ -140,6 +142,16 @@ def ablate(arguments: Namespace) -> int:
 def export(arguments: Namespace) -> int:
     options = {"format": arguments.format, "float16": arguments.float16}
     print(lscnet_jax.export(arguments.workdir, arguments.out, **options))
+    return 0
+
+
+def cache(arguments: Namespace) -> int:
+    from lscnet_jax.reporting.cache import describe_cache, size_of
+
+    contents = lscnet_jax.cache(**_options(arguments, "prune", "downloads"))
+    if arguments.prune:
+        log.info("Removed %s.", size_of(contents.removed))
+    print(describe_cache(contents.folder, contents.entries, contents.limit_bytes), end="")
     return 0
 
 

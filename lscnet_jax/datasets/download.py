@@ -4,14 +4,17 @@ import hashlib
 import shutil
 import tarfile
 import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
 from lscnet_jax.datasets.official import find_table, read_release
-from lscnet_jax.errors import DataError
+from lscnet_jax.errors import DataError, DownloadError
 from lscnet_jax.progress import log
+
+_DAMAGED_ARCHIVE = (shutil.ReadError, tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
 
 
 @dataclass(frozen=True)
@@ -49,22 +52,18 @@ def fetch(release: Release, folder: Path) -> Path:
 
 
 def _download(release: Release, target: Path) -> None:
-    import pooch
-    import requests
+    from lscnet_jax.datasets.fetching import fetch_file
 
     name = release.url.rpartition("/")[2]
     log.info("Downloading %s to %s", release.name, target)
-    pooch.get_logger().setLevel("WARNING")
     try:
-        known_hash = release.archive_md5 and f"md5:{release.archive_md5}"
-        archive = Path(
-            pooch.retrieve(release.url, known_hash, name, target.parent, progressbar=True)
-        )
-    except (requests.RequestException, ValueError) as error:
-        cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
+        checksum = release.archive_md5 and f"md5:{release.archive_md5}"
+        archive = fetch_file(release.url, target.parent / name, checksum)
+    except DownloadError as cause:
         raise DataError(
-            f"Could not download {release.name} ({cause}). Fetch {release.url} yourself and "
-            f"unpack it into {target}, or give --data the folder that you unpacked."
+            f"Could not download {release.name} ({cause}). Try again, which resumes. Or fetch "
+            f"{release.url} yourself and unpack it into {target}, or give --data the folder that "
+            "you unpacked."
         ) from None
 
     unpacked = target.with_name(f"{target.name}.partial")
@@ -80,7 +79,7 @@ def _download(release: Release, target: Path) -> None:
             raise DataError("its table of clips is not the official one")
         if len(read_release(table).clips) < len(table.read_text().splitlines()) - 1:
             raise DataError("some of its clips are missing")
-    except (DataError, shutil.ReadError, tarfile.TarError, zipfile.BadZipFile) as error:
+    except (DataError, *_DAMAGED_ARCHIVE) as error:
         archive.unlink()
         shutil.rmtree(unpacked, ignore_errors=True)
         raise DataError(f"The download of {release.url} is damaged: {error}. Try again.") from None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lscnet_jax.exporting.onnx_fourier import rfft
 from lscnet_jax.exporting.onnx_graph import Graph
 
 Rule = Callable[..., str]
@@ -121,12 +122,6 @@ def _max_pool(graph: Graph, equation: Any, x: str) -> str:
     return _channels_first(graph, "MaxPool", x, kernel_shape=size, strides=strides, pads=low + high)
 
 
-def _rfft(graph: Graph, _equation: Any, x: str) -> str:
-    """A complex number is a last axis of two. Float64 adds no rounding of its own."""
-    x = graph.node("Unsqueeze", graph.cast(x, np.float64), graph.sizes([-1]))
-    return graph.cast(graph.node("DFT", x, axis=1, onesided=1), np.float32)
-
-
 def _simple(operator: str) -> Rule:
     return lambda graph, _, *inputs: graph.node(operator, *inputs)
 
@@ -144,7 +139,7 @@ RULES: dict[str, Rule] = {name: _simple(operator) for name, operator in _RENAMED
     "convert_element_type": lambda g, e, x: g.cast(x, _dtype(e)),
     "dim_as_value": lambda g, e: g.cast(_dimension(g, e.params["dim"]), _dtype(e)),
     "dot_general": _dot_general,
-    "fft": _rfft,
+    "fft": rfft,
     "gather": _gather,
     "imag": lambda g, _, x: g.node("Gather", x, g.constant(1), axis=-1),
     "integer_pow": lambda g, e, x: g.node("Pow", x, g.constant(e.params["y"], _dtype(e))),

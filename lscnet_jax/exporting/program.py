@@ -40,10 +40,18 @@ def program_of(model: TrainedModel) -> Program:
 
 
 def description(model: TrainedModel) -> dict[str, Any]:
-    """What a caller of the program must know."""
+    """What a caller of the program must know.
+
+    `window_s` and `hop_s` are of the windows that the network scores; `window_samples` and
+    `hop_samples` are of the STFT.
+    """
     return {
         "classes": model.classes,
         "sample_rate_hz": model.features.sample_rate_hz,
+        "window_s": model.window_s,
+        "hop_s": windows.hop_frames(model.window_frames) * model.features.frame_seconds,
+        "window_samples": model.features.window_samples,
+        "hop_samples": model.features.hop_samples,
         "card": model.card,
     }
 

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from lscnet_jax import devices
 from lscnet_jax.config import FeatureConfig
 from lscnet_jax.errors import DataError
 from lscnet_jax.features.median import running_median
@@ -98,7 +97,6 @@ def separate(
         power=power,
         negative_residual=negative_residual,
     )
-    devices.configure()
     spectrogram = jnp.asarray(spectrogram)
     if spectrogram.ndim < 2 or not spectrogram.size:
         raise DataError(f"A spectrogram has shape (..., time, frequency), not {spectrogram.shape}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 from etils import epath
@@ -9,7 +10,8 @@ from etils import epath
 from lscnet_jax.events import Event, Timeline
 from lscnet_jax.reporting import figures
 from lscnet_jax.reporting.tables import Table, one_line
-from lscnet_jax.store.files import write_whole
+from lscnet_jax.store import outputs
+from lscnet_jax.store.files import digest, write_whole
 
 _MOST_COLUMNS = 1000
 _MOST_ROWS = 25
@@ -52,13 +54,27 @@ def _picture(timeline: Timeline) -> bytes:
         return figures.encoded(figure, "png")
 
 
-def write_timeline(folder: epath.Path, name: str, timeline: Timeline) -> list[epath.Path]:
-    rows = [event._replace(probability=round(event.probability, 4)) for event in timeline.events]
-    contents = {
-        folder / f"{name}.csv": Table(Event._fields, rows).csv(),
-        folder / f"{name}.txt": _audacity(timeline.events),
-        folder / f"{name}.png": _picture(timeline),
-    }
-    for path, content in contents.items():
-        write_whole(path, content)
-    return list(contents)
+class TimelineFiles(NamedTuple):
+    """Where one recording's timeline goes."""
+
+    table: epath.Path
+    label_track: epath.Path
+    picture: epath.Path
+
+    @classmethod
+    def of(cls, recording: str, folder: epath.Path) -> Self:
+        # Recorders reuse names from folder to folder, and one file's must not replace another's.
+        name = f"{Path(recording).stem[:100]}-{digest(str(Path(recording).resolve()))[:6]}"
+        return cls(*(folder / f"{name}.{suffix}" for suffix in ("csv", "txt", "png")))
+
+    def refuse_foreign(self) -> None:
+        outputs.refuse_foreign(self.table, outputs.is_event_table)
+        outputs.refuse_foreign(self.label_track, outputs.is_label_track)
+        outputs.refuse_foreign(self.picture, outputs.is_timeline_picture)
+
+    def write(self, timeline: Timeline) -> None:
+        events = timeline.events
+        rows = [event._replace(probability=round(event.probability, 4)) for event in events]
+        write_whole(self.table, Table(Event._fields, rows).csv())
+        write_whole(self.label_track, _audacity(events))
+        write_whole(self.picture, _picture(timeline))

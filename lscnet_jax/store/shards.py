@@ -1,7 +1,7 @@
 """Prepared features: TFRecord shards, TFDS's metadata, and a manifest that is written last."""
 
-import contextlib
 import dataclasses
+import fnmatch
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +12,7 @@ import numpy as np
 from etils import epath
 
 from lscnet_jax.config import Config, FeatureConfig
+from lscnet_jax.errors import StoreError
 from lscnet_jax.features.frames import EXTRACTOR_VERSION, Frames
 from lscnet_jax.store import records
 from lscnet_jax.store.catalog import Catalog, fold_slug
@@ -23,10 +24,20 @@ from lscnet_jax.store.files import (
     whole_file,
     write_document,
 )
+from lscnet_jax.store.leases import Lease
 
 MANIFEST = "shards.json"
+SHARD_PATTERN = "lscnet-*.tfrecord-*"
+LOCK, PARTS, STAGED = ".lock", ".parts", ".staged"
+_TFDS_METADATA = ("dataset_info.json", "features.json", "label.labels.txt")
 SHARD_CLIPS = 256
 MAX_CLIP_BYTES = 2**30  # A protocol buffer holds at most 2 GB.
+
+
+def is_own_name(name: str) -> bool:
+    """Whether a shard folder's file of this name is one that we write."""
+    patterns = (MANIFEST, SHARD_PATTERN, LOCK, PARTS, STAGED, ".*.partial", *_TFDS_METADATA)
+    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
 
 
 class Codec:
@@ -54,9 +65,11 @@ class Codec:
         example = {"id": clip_id.encode(errors="replace"), "label": label, **frames._asdict()}
         return self.spec.serialize_example(example)
 
-    def decode(self, payload: bytes) -> Frames:
+    def decode(self, clip_id: str, payload: bytes) -> Frames:
         """What `spec.deserialize_example_np` gives, quickly enough to stream."""
         fields = self._example.FromString(payload).features.feature
+        if fields["id"].bytes_list.value[0] != clip_id.encode(errors="replace"):
+            raise StoreError("The shards were prepared again while in use. Run the command again.")
         features, level_db = (
             np.frombuffer(fields[k].bytes_list.value[0], "<f4") for k in Frames._fields
         )
@@ -98,9 +111,10 @@ def find_damage(path: epath.Path, offsets: list[int]) -> str | None:
     try:
         for _ in read_payloads(path, offsets[:-1]):
             pass
-    except DamagedError as error:
+        size = path.stat().length
+    except (DamagedError, FileNotFoundError) as error:
         return str(error)
-    return None if path.stat().length == offsets[-1] else f"The shard {path} has the wrong size."
+    return None if size == offsets[-1] else f"The shard {path} has the wrong size."
 
 
 @dataclass(frozen=True)
@@ -117,6 +131,8 @@ class Shards:
     """A hash of all that went into them."""
     record_numbers: np.ndarray | None = None
     """Each clip's record, where the catalog was `rearranged`."""
+    leases: tuple[Lease, ...] = dataclasses.field(default=(), compare=False, repr=False)
+    """They keep the cache from being pruned of these shards, and of their audio."""
 
     @classmethod
     def open(cls, folder: epath.Path) -> Self:
@@ -132,7 +148,9 @@ class Shards:
         pairs = zip(positions, folds, strict=True)
         entries = [self.catalog.entries[i]._replace(fold=fold) for i, fold in pairs]
         catalog = dataclasses.replace(self.catalog, entries=entries)
-        return dataclasses.replace(self, catalog=catalog, record_numbers=np.array(positions))
+        known = self.record_numbers
+        numbers = np.array(positions) if known is None else known[list(positions)]
+        return dataclasses.replace(self, catalog=catalog, record_numbers=numbers)
 
     @functools.cached_property
     def codec(self) -> Codec:
@@ -151,6 +169,11 @@ class Shards:
 
     def read(self, clips: Sequence[int] | np.ndarray) -> Iterator[Frames]:
         """The given clips, checked. Reading is quickest when they are in order."""
+        ids = (self.catalog.entries[clip].id for clip in clips)
+        for clip_id, payload in zip(ids, self._payloads(clips), strict=True):
+            yield self.codec.decode(clip_id, payload)
+
+    def _payloads(self, clips: Sequence[int] | np.ndarray) -> Iterator[bytes]:
         if self.record_numbers is not None:
             clips = self.record_numbers[np.asarray(clips, int)]
         numbers = np.searchsorted(self._firsts, clips, side="right") - 1
@@ -159,10 +182,10 @@ class Shards:
         ):
             shard, first = self.shards[number], self._firsts[number]
             offsets = [shard.offsets[clip - first] for _, clip in run]
-            yield from map(self.codec.decode, read_payloads(self.paths[number], offsets))
+            yield from read_payloads(self.paths[number], offsets)
 
-    def publish(self) -> None:
-        """Write the metadata that makes a folder of finished shard files a data set."""
+    def write_tfds_metadata(self, folder: epath.Path) -> None:
+        """Make `folder`, which holds the shard files and no others, a data set for TFDS."""
         from tensorflow_datasets.core import folder_dataset, splits
 
         infos = []
@@ -170,15 +193,16 @@ class Shards:
             offsets = [shard.offsets for shard in self.shards if shard.fold == fold]
             lengths, size = [len(each) - 1 for each in offsets], sum(each[-1] for each in offsets)
             infos.append(splits.SplitInfo(fold_slug(fold), lengths, size))
-        with contextlib.redirect_stdout(None):
-            folder_dataset.write_metadata(
-                data_dir=self.folder,
-                features=self.codec.spec,
-                split_infos=infos,
-                version="1.0.0",
-                check_data=False,
-                description=f"{self.catalog.origin.name}: {', '.join(self.features.inputs)} in dB",
-            )
+        folder_dataset.write_metadata(
+            data_dir=folder,
+            features=self.codec.spec,
+            split_infos=infos,
+            version="1.0.0",
+            check_data=False,
+            description=f"{self.catalog.origin.name}: {', '.join(self.features.inputs)} in dB",
+        )
+
+    def write_manifest(self) -> None:
         content = {
             "key": self.key,
             "source": self.source,

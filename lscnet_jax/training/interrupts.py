@@ -4,6 +4,7 @@ import contextlib
 import signal
 import threading
 from collections.abc import Iterator
+from types import FrameType
 
 from lscnet_jax.errors import Interrupted
 
@@ -15,8 +16,10 @@ def deferred_signals() -> Iterator[list[int]]:
     """Collect stop signals in a list for the block to act on. A second Ctrl-C acts at once."""
     received: list[int] = []
 
-    def note(number: int, _frame: object) -> None:
+    def note(number: int, frame: FrameType | None) -> None:
         if number == signal.SIGINT and number in received:
+            if callable(handler := previous[signal.Signals(number)]):
+                handler(number, frame)
             raise Interrupted(number)
         received.append(number)
 
@@ -27,3 +30,5 @@ def deferred_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+    if received:  # It came after the block's last look.
+        raise Interrupted(max(received))

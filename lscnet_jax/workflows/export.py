@@ -9,6 +9,27 @@ from lscnet_jax.store.bundle import write_bundle
 from lscnet_jax.store.files import PathLike, as_path, write_whole
 
 _BY_SUFFIX = {".onnx": "onnx", ".stablehlo": "stablehlo"}
+# Any other ending is taken as part of a bundle folder's name, as in model-v1.2.
+_OTHER_MODEL_SUFFIXES = (
+    "bin caffemodel ckpt coreml dlc engine ggml gguf gz h5 hdf5 hef hlo jax joblib json keras lite "
+    "litert mar mlir mlmodel mlmodelc mlpackage mnn msgpack ncnn nemo npy npz ort pb pbtxt pickle "
+    "pkl plan pt pt2 pte pth ptl rknn safetensors savedmodel tar tf tfjs tfl tflite tgz "
+    "torchscript trt weights xml zip"
+)
+_FORMATS = "bundle (a folder), stablehlo (NAME.stablehlo) and onnx (NAME.onnx)"
+
+
+def _format_of(suffix: str, asked: str | None) -> str:
+    if asked and asked not in ("bundle", *_BY_SUFFIX.values()):
+        raise ConfigError(f"There is no format {asked}. The formats are {_FORMATS}.")
+    is_plain_file = suffix == ".bin" and asked in _BY_SUFFIX.values()
+    if suffix[1:] in _OTHER_MODEL_SUFFIXES.split() and not is_plain_file:
+        raise ConfigError(f"export writes no {suffix} files. The formats are {_FORMATS}.")
+    if asked and _BY_SUFFIX.get(suffix, asked) != asked:
+        raise ConfigError(
+            f"--format {asked} contradicts the extension {suffix}. The formats are {_FORMATS}."
+        )
+    return asked or _BY_SUFFIX.get(suffix, "bundle")
 
 
 def export(
@@ -23,9 +44,7 @@ def export(
     `format` is `bundle`, `stablehlo` or `onnx`; by default it follows the extension of `out`.
     """
     path = as_path(out)
-    format = format or _BY_SUFFIX.get(path.suffix.lower(), "bundle")
-    if format not in ("bundle", *_BY_SUFFIX.values()):
-        raise ConfigError(f"The format is bundle, stablehlo or onnx, not {format}.")
+    format = _format_of(path.suffix.lower(), format)
     model = trained.load_model(workdir)
     if format == "bundle":
         write_bundle(path, model, float16=float16)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from lscnet_jax import runtime
 from lscnet_jax.config import MEL_INPUTS, STFT_INPUTS
 from lscnet_jax.errors import AudioError, ConfigError
 from lscnet_jax.features.frontend import front_end
 from lscnet_jax.features.recording import Recording
 from lscnet_jax.presets import ConfigLike, load_config
 from lscnet_jax.reporting.spectrograms import Panels, draw_parts, narrowed
+from lscnet_jax.store import outputs
 from lscnet_jax.store.files import PathLike, as_path, write_whole
 
 MAX_FILES = 12
@@ -36,7 +36,7 @@ def plot(
         raise ConfigError(f"--out must end in one of {', '.join(_KINDS)}, unlike {out}.")
     if not 0 < len(files) <= MAX_FILES:
         raise ConfigError(f"One picture holds from 1 to {MAX_FILES} files, not {len(files)}.")
-    runtime.start(cache)
+    outputs.refuse_foreign(target, outputs.is_picture)
 
     def features(recording: Recording, inputs: tuple[str, ...]) -> np.ndarray:
         front = front_end(dataclasses.replace(settings, inputs=inputs, pool_stft=False))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,8 @@ from lscnet_jax.classifier import EVENT_THRESHOLD, Classifier, Embeddings, Predi
 from lscnet_jax.errors import AudioError, ConfigError
 from lscnet_jax.events import Event
 from lscnet_jax.progress import log
-from lscnet_jax.store.files import PathLike, as_path, digest, whole_file
+from lscnet_jax.store import outputs
+from lscnet_jax.store.files import PathLike, as_path, whole_file
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -37,20 +37,23 @@ def timeline(
     cache: PathLike | None = None,
 ) -> dict[str, list[Event] | AudioError]:
     """Each file's events, or why it has none. `out` gets a CSV, labels and a picture of each."""
-    from lscnet_jax.reporting.timelines import write_timeline
+    from lscnet_jax.reporting.timelines import TimelineFiles
 
     classifier = Classifier.load(model, fold=fold, cache=cache)
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    files = [file for path in listed for file in expand(path)]
+    targets = {file: TimelineFiles.of(file, as_path(out)) for file in files}
+    for target in targets.values():
+        target.refuse_foreign()
     results: dict[str, list[Event] | AudioError] = {}
-    for file in (file for path in listed for file in expand(path)):
+    for file, target in targets.items():
         try:
             found = classifier.timeline(file, threshold=threshold)
         except AudioError as error:
             results[file] = error
             continue
-        # Recorders reuse names from folder to folder, and one file's must not replace another's.
-        name = f"{Path(file).stem[:100]}-{digest(str(Path(file).resolve()))[:6]}"
-        log.info("Wrote %s", ", ".join(map(str, write_timeline(as_path(out), name, found))))
+        target.write(found)
+        log.info("Wrote %s", ", ".join(map(str, target)))
         results[file] = found.events
     return results
 
@@ -66,6 +69,7 @@ def embed(
     """Write `paths` and `embeddings`, a row a file, to the `.npz` file `out`."""
     if as_path(out).suffix.lower() != ".npz":
         raise ConfigError(f"--out must name an .npz file, not {out}.")
+    outputs.refuse_foreign(as_path(out), outputs.is_embeddings)
     result = Classifier.load(model, fold=fold, cache=cache).embed(paths)
     if result.paths:
         with whole_file(as_path(out)) as file:

@@ -12,10 +12,13 @@ from lscnet_jax.config import FeatureConfig
 from lscnet_jax.datasets.clips import Dataset
 from lscnet_jax.errors import DataError, StoreError
 from lscnet_jax.progress import log
+from lscnet_jax.store import swapping
 from lscnet_jax.store.catalog import Catalog
 from lscnet_jax.store.files import DamagedError, PathLike
 from lscnet_jax.store.shards import (
+    PARTS,
     SHARD_CLIPS,
+    STAGED,
     Shard,
     Shards,
     read_payloads,
@@ -25,7 +28,6 @@ from lscnet_jax.store.shards import (
 from lscnet_jax.workflows.extraction import Part, extract, write_parts
 from lscnet_jax.workflows.inspection import make_catalog
 
-PARTS = ".parts"
 Item = TypeVar("Item", bound=Any)
 
 
@@ -41,7 +43,7 @@ def _by_fold(items: Sequence[Item]) -> Iterator[tuple[str, str, Sequence[Item]]]
 def _deal(
     folder: epath.Path, catalog: Catalog, parts: Sequence[Part], read: Sequence[Any]
 ) -> list[Shard]:
-    """Move the parts' records into shards. A part that is a shard already is only renamed."""
+    """Move the parts' records into staged shards. A part that is a whole shard is only renamed."""
     places, whole = {}, {}
     for part, (facts, offsets) in zip(parts, read, strict=True):
         ids = [clip.id for clip, found in zip(part.clips, facts, strict=True) if not found.error]
@@ -52,7 +54,12 @@ def _deal(
         for path, run in itertools.groupby(map(places.__getitem__, ids), lambda place: place[0]):
             yield from read_payloads(path, [offset for _, offset in run])
 
-    plan, written = list(_by_fold(catalog.entries)), {}
+    plan = [(fold, f"{STAGED}/{name}", own) for fold, name, own in _by_fold(catalog.entries)]
+    written = {}
+    with hosts.together():
+        if hosts.is_primary():
+            swapping.clear_stage(folder)
+            (folder / STAGED).mkdir()
     with hosts.together():
         for _, name, entries in hosts.share(plan):
             if (ids := tuple(entry.id for entry in entries)) in whole:
@@ -73,6 +80,7 @@ def build(
     skip_bad: bool,
     cache: PathLike | None,
 ) -> Shards:
+    """Build shards beside whatever `folder` holds, and swap them in once they are whole."""
     parts = [
         Part(folder / PARTS / key / f"{number:05}.tfrecord", clips)
         for number, (_, _, clips) in enumerate(_by_fold(dataset.clips))
@@ -84,12 +92,20 @@ def build(
             raise StoreError(f"{folder} must be on storage that all hosts share. See --cache.")
         read = [part.read() for part in parts]
         catalog = make_catalog(dataset, [f for facts, _ in read for f in facts], features, skip_bad)
-    shards = Shards(folder, features, catalog, _deal(folder, catalog, parts, read), source, key)
+    staged = Shards(folder, features, catalog, _deal(folder, catalog, parts, read), source, key)
     with hosts.together():
         if hosts.is_primary():
-            shards.publish()
-            (folder / PARTS).rmtree()
-    return shards
+            swapping.swap_in(staged)
+    return swapping.settled(staged)
+
+
+def has_recovered_clips(shards: Shards, dataset: Dataset) -> bool:
+    """Whether a skipped clip can be read now: a failure may have been the disk's or network's."""
+    skipped = [clip for clip in dataset.clips if clip.id in shards.catalog.skipped]
+    with hosts.together():
+        results = extract(skipped, shards.features, dataset.classes) if skipped else []
+        has_recovered = any(not facts.error for facts, _ in results)
+    return hosts.exchange(has_recovered)[0]
 
 
 def mend(shards: Shards, damage: dict[int, str], audio: Callable[[], Dataset]) -> None:

@@ -1,4 +1,4 @@
-"""The flags that `devices.configure` adds, in a new process, since XLA reads them once."""
+"""The flags that `tune_process` adds, in a new process, since XLA reads them once."""
 
 import os
 import subprocess
@@ -8,8 +8,8 @@ from pathlib import Path
 import lscnet_jax
 
 SCRIPT = """
-from lscnet_jax.devices import configure
-configure()
+import lscnet_jax
+lscnet_jax.tune_process()
 import jax, os
 print(len(jax.devices("cpu")), os.environ["XLA_FLAGS"])
 """

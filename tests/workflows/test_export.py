@@ -9,7 +9,7 @@ import pytest
 
 from lscnet_jax import Classifier, export
 from lscnet_jax.config import MEL_INPUTS
-from lscnet_jax.errors import StoreError
+from lscnet_jax.errors import ConfigError, StoreError
 from lscnet_jax.models.networks import Network
 from lscnet_jax.store.bundle import Member, write_bundle
 from lscnet_jax.store.files import as_path
@@ -21,6 +21,8 @@ CLIPS = [
     sound("tone", 99, 0.05),
     np.concatenate([sound("hiss", 99, 1.3) / 9, sound("clicks", 99, 1.01)]),
     np.zeros(3000, np.float32),
+    sound("clicks", 98) / 300,
+    np.sin(np.arange(4000, dtype=np.float32)) / 2,  # Most bands hold only rounding.
 ]
 RUN_ONNX = """
 import json, sys, numpy, onnxruntime
@@ -30,6 +32,7 @@ assert "jax" not in sys.modules
 print(json.dumps([json.loads(session.get_modelmeta().custom_metadata_map["classes"]), rows]))
 """
 UNUSUAL = {
+    "residual": ({"inputs": ("c_msr",), "window_samples": 254}, {}),
     "scnet": (
         {"inputs": ("c_sp", "stft"), "spectrum": "magnitude"},
         {"architecture": "scnet"},
@@ -87,6 +90,16 @@ def test_onnx_agrees_with_predict_without_jax(model):
     import onnx
 
     onnx.checker.check_model(export(model, "model.onnx"))
+    proto = onnx.shape_inference.infer_shapes(onnx.load("model.onnx"))
+    types = {each.type.tensor_type.elem_type for each in proto.graph.value_info}
+    types |= {each.data_type for each in proto.graph.initializer}
+    assert onnx.TensorProto.FLOAT in types and onnx.TensorProto.DOUBLE not in types
+    facts, stored = {p.key: json.loads(p.value) for p in proto.metadata_props}, load_model(model)
+    hop_samples, frames = stored.features.hop_samples, stored.window_frames
+    assert facts["window_samples"] == stored.features.window_samples
+    assert facts["hop_samples"] == hop_samples
+    assert facts["window_s"] == pytest.approx(frames * hop_samples / RATE)
+    assert facts["hop_s"] == pytest.approx(frames // 2 * hop_samples / RATE)
     np.savez("clips.npz", *CLIPS)
     classes, rows = json.loads(subprocess.check_output([sys.executable, "-c", RUN_ONNX]))
     assert classes == load_model(model).classes
@@ -100,6 +113,27 @@ def test_a_bundle_predicts_as_its_work_folder_does_and_has_a_card(workdir):
     )
     model = load_model("bundle")
     assert model.classes == CLASSES and model.card["accuracy"] > 0.9 and model.card["licence"]
+
+
+@pytest.mark.parametrize(
+    ("out", "format"),
+    [
+        ("m.tflite", None),
+        ("m.PT", None),
+        ("m.safetensors", "bundle"),
+        ("m.onnx", "bundle"),
+        ("m.onnx", "stablehlo"),
+        ("m", "tflite"),
+    ],
+)
+def test_a_format_that_we_do_not_write_is_refused(tmp_path, out, format):
+    with pytest.raises(ConfigError, match=r"bundle .*stablehlo .*onnx"):
+        export("bundled", out, format=format)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_bundle_folder_may_have_a_dot_in_its_name():
+    assert len(load_model(export("bundled", "model-v1.2")).classes) == 10
 
 
 @pytest.mark.parametrize("name", ["model.json", "model.safetensors"])
