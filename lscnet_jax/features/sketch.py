@@ -131,31 +131,32 @@ class Sketcher:
 
     def __init__(self, rate_hz: int) -> None:
         self._rate_hz = rate_hz
+        self._held: list[Samples] = []
         self._found: list[tuple[np.ndarray, np.ndarray]] = []
 
     def passing(self, blocks: Iterable[Samples]) -> Iterator[Samples]:
         """The same blocks. Their sizes have no effect on the sketch."""
         size = _CHUNK_SECONDS * self._rate_hz
-        held: list[Samples] = []
         count = 0
         for block in blocks:
             yield block
-            held.append(block)
+            self._held.append(block)
             count += len(block)
             if count >= size:
-                samples, count = np.concatenate(held), count % size
+                samples, count = np.concatenate(self._held), count % size
                 for start in range(0, len(samples) - count, size):
                     self._add(samples[start : start + size])
-                held = [samples[len(samples) - count :]]
-        if count:
-            self._add(np.concatenate(held) if len(held) > 1 else held[0])
+                self._held = [samples[len(samples) - count :]]
 
     def _add(self, chunk: Samples) -> None:
         if self._rate_hz >= _LOWEST_RATE_HZ and len(chunk) > 2 * _FRAME_S * self._rate_hz:
             self._found.append(_landmarks(chunk, self._rate_hz, _CHUNK_SECONDS * len(self._found)))
 
     def sketch(self) -> str:
-        """The landmarks as text. It is empty for silence and for a steady tone."""
+        """The landmarks as text, once all blocks have passed. Silence and tones have none."""
+        if self._held:
+            self._add(np.concatenate(self._held))
+            self._held = []
         if not self._found:
             return ""
         landmarks, reach = map(np.concatenate, zip(*self._found, strict=True))

@@ -53,7 +53,7 @@ def extract(
     most_seconds = min(most_frames * features.frame_seconds, MAX_HOURS * 3600)
 
     def encode(
-        clip: Clip, heard: Recording, pieces: list[Frames], sketcher: Sketcher
+        clip: Clip, heard: Recording, pieces: list[Frames], sketch: str
     ) -> tuple[Facts, bytes | None]:
         if heard.error:
             return Facts(heard.error), None
@@ -66,7 +66,7 @@ def extract(
             heard.rate_hz,
             heard.unheard,
             float(frames.level_db.max()),
-            sketcher.sketch(),
+            sketch,
         )
         return facts, codec.encode(clip.id, labels[clip.label], frames)
 
@@ -79,9 +79,11 @@ def extract(
         )
         for owner, frames in front.stream(signals):
             pieces[owner].append(frames)
+        # One after another, which is quicker than each between two clips' features.
+        sketches = [sketcher.sketch() for sketcher in sketchers]
         return [
-            encode(*pair, own, sketcher)
-            for pair, own, sketcher in zip(group, pieces, sketchers, strict=True)
+            encode(*pair, own, sketch)
+            for pair, own, sketch in zip(group, pieces, sketches, strict=True)
         ]
 
     recordings = (Recording.from_file(clip.path, clip.start_s, clip.end_s) for clip in clips)
