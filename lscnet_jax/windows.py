@@ -15,7 +15,7 @@ _HISS_DB = -72.0
 _STEADY = 1.5  # The peak over the mean amplitude.
 _SHORT_CLIP_WINDOWS = 10
 _SHORT_CLIP_SECONDS = 10
-_LEAST_EXPOSURE_S = 2.5
+_LEAST_EXPOSURE_S = 0.6
 _BACKGROUND_NAMES = ("background", "_background_", "_background_noise_", "background_noise")
 
 
@@ -44,25 +44,28 @@ class Levels(NamedTuple):
     first_half: Any
     second_half: Any
     """Means over the halves, which a window shares with its two neighbours."""
+    body: Any
+    """The mean of the square roots, squared: a mean that follows duration more than strength."""
 
 
 def levels_of(level_db: Any) -> Levels:
     """From each window's frames, (windows, window)."""
     amplitude, half = amplitude_of(level_db), hop_frames(level_db.shape[1])
     halves = (amplitude[:, :half], amplitude[:, -half:])
-    return Levels(amplitude.max(axis=1), *(each.mean(axis=1) for each in halves))
+    first, second = (each.mean(axis=1) for each in halves)
+    return Levels(amplitude.max(axis=1), first, second, (amplitude**0.5).mean(axis=1) ** 2)
 
 
 def _without_knocks(levels: Levels, window_s: float, xp: Any) -> Any:
     """A long clip's peaks, with those that are too slight to be its subject cut down.
 
-    A window's exposure is what it adds to the clip's mean amplitude, in seconds of that mean.
-    A knock of 0.1 s at ten times the amplitude has 0.9 s; a call of 1 s at that level has 9.
+    A window's exposure is what it adds to the clip's mean root of amplitude, in seconds of that
+    mean. At 20 dB above the rest, a knock of 0.1 s has about 0.3 s, and a call of 1 s has 2.2 s.
     """
-    mean = levels.first_half + levels.second_half
-    exposure_s = (mean / mean.mean() - 1) * window_s
+    roots = levels.body**0.5
+    exposure_s = (roots / roots.mean() - 1) * window_s
     is_slight = xp.clip(2 - exposure_s / _LEAST_EXPOSURE_S, 0, 1)
-    count = xp.ones_like(mean).sum()
+    count = xp.ones_like(roots).sum()
     length = xp.minimum(count / _SHORT_CLIP_WINDOWS, count * window_s / 2 / _SHORT_CLIP_SECONDS)
     is_long = xp.clip(2 * (length - 1), 0, 1)
     return levels.peak - is_long * is_slight * xp.maximum(levels.peak - levels.peak.mean(), 0)
