@@ -38,6 +38,8 @@ class StopSignals:
         threading.Thread(target=self._exit_when_overdue, daemon=True).start()
         for number in _SIGNALS:
             signal.signal(number, self._on_signal)
+        # After a sudden exit, a helper process frees the workers' locks. It need not say so.
+        os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         # An extension module that is interrupted as it loads may abort, or print a traceback.
