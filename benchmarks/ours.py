@@ -8,7 +8,6 @@ import numpy as np
 
 import lscnet_jax
 from benchmarks.measure import fastest
-from lscnet_jax import runtime
 from lscnet_jax.config import Config
 from lscnet_jax.store.bundle import Member, TrainedModel, write_bundle
 from lscnet_jax.store.files import as_path
@@ -30,7 +29,6 @@ def separate(shape: Sequence[int], length: int) -> float:
 
 def train(settings: dict[str, Any], data: str, steps: int) -> float:
     """The real loop: sampling, augmentation, the step, and the progress bar."""
-    runtime.start()
     from lscnet_jax.training.loop import Trainer
     from lscnet_jax.workflows.train import new_run
 
@@ -58,7 +56,6 @@ def untrained(config: Config) -> Any:
 
 def evaluate(settings: dict[str, Any], data: str) -> float:
     """From shards on disk, with their CRCs checked."""
-    runtime.start()
     from lscnet_jax.scoring import Scorer
 
     config = Config().override(settings)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from lscnet_jax import runtime, trained, windows
+from lscnet_jax import trained, windows
 from lscnet_jax.datasets.files import find_audio
 from lscnet_jax.errors import AudioError, ConfigError
 from lscnet_jax.events import Timeline, in_context, window_edges_s
@@ -75,7 +75,8 @@ def _recordings(audio: Any, rate_hz: int | None) -> list[tuple[str | None, Recor
 class Classifier:
     """A trained model. Its methods take files, folders, arrays, or lists of these.
 
-    An array holds floats from -1 to 1 or integer PCM, and needs `sample_rate_hz`.
+    An array holds floats from -1 to 1 or integer PCM, and needs `sample_rate_hz`. More than two
+    channels go on its last axis, and a batch is a list of arrays.
 
     >>> Classifier.load().predict(np.zeros(8000), sample_rate_hz=16000)[0].label
     'silence'
@@ -104,7 +105,6 @@ class Classifier:
                 "only these ten classes: %s. For your own, train a model and pass --model.",
                 ", ".join(model.classes),
             )
-        runtime.start(cache)
         return cls(model)
 
     def _check_heard(self, path: str | None, recording: Recording) -> None:

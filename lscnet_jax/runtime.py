@@ -23,7 +23,3 @@ def tune_process(cache: PathLike | None = None) -> None:
 def _tune_jax(cache: Path) -> None:
     devices.configure()
     compiled.keep_in(cache)
-
-
-def start(cache: PathLike | None = None) -> None:
-    """Does nothing."""

@@ -73,7 +73,10 @@ def prepare(arguments: Namespace) -> int:
         for name, cause in catalog.skipped.items():
             log.warning("Skipped %s: %s", name, cause)
         log.info(
-            "%d clips in %d folds (%s).", len(catalog.entries), len(catalog.folds), catalog.split
+            "%d clips in %d folds (%s).",
+            len(catalog.entries),
+            len(catalog.folds),
+            catalog.split_in_words,
         )
         print(shards.folder)
     return 0

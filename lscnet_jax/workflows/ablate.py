@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lscnet_jax import comparison, runtime
+from lscnet_jax import comparison
 from lscnet_jax.config import Config, FeatureConfig, flatten
 from lscnet_jax.datasets.clips import Dataset
 from lscnet_jax.errors import ConfigError, DataError
@@ -14,6 +14,7 @@ from lscnet_jax.presets import ConfigLike, load_config
 from lscnet_jax.reporting import studies, summaries
 from lscnet_jax.results import Predictions, scope_of, summarise
 from lscnet_jax.store import files
+from lscnet_jax.store.changes import positions_in
 from lscnet_jax.store.files import PathLike
 from lscnet_jax.store.run import Run
 from lscnet_jax.store.shards import Shards
@@ -141,7 +142,6 @@ def ablate(
     if noise_from and not plan.noise_snr_db:
         raise ConfigError(f"--noise-from has no use: the study {plan.name} adds no noise.")
     _refuse_shards_alone(plan, data)
-    runtime.start(cache)
 
     @functools.cache
     def prepared(features: FeatureConfig) -> Shards:
@@ -157,7 +157,13 @@ def ablate(
         raise ConfigError("A study needs at least one test fold.")
 
     def shards_of(features: FeatureConfig) -> Shards:
-        return place.arranged(prepared(features))
+        """In the baseline's folds: at another rate, other copies may have been found."""
+        shards = prepared(features)
+        if (positions := positions_in(shards.catalog, first.catalog)) is None:
+            raise DataError(
+                "The variants' clips differ: the data changed, or some skip clips that others keep."
+            )
+        return shards.rearranged(positions, [entry.fold for entry in first.catalog.entries])
 
     runs, jobs = {}, []
     for name, each in plan.variants.items():
@@ -168,10 +174,6 @@ def ablate(
         return {
             "runs": [{"name": j.name, "folds_left": j.folds, "seconds": j.seconds()} for j in jobs]
         }
-    if any(own[0].catalog.identity() != first.catalog.identity() for own in runs.values()):
-        raise DataError(
-            "The variants' clips differ: the data changed, or some skip clips that others keep."
-        )
     dataset = read_audio_source(first.source, cache) if plan.changes_audio else None
     noises = Noises(plan.noise_snr_db, noise_from)
     place.claim(plan, first.catalog)

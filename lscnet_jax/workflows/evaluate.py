@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lscnet_jax import metrics, runtime, trained
+from lscnet_jax import metrics, trained
 from lscnet_jax.config import Config
 from lscnet_jax.errors import DataError, StoreError
 from lscnet_jax.progress import some
@@ -118,7 +118,6 @@ def evaluate(
 
     Other data is matched by class name. No clip is scored by a model that was trained on it.
     """
-    runtime.start(cache)
     if data is None:
         return _on_own_folds(Run.open(as_path(workdir)), cache)
     model = trained.load_model(workdir, every=True)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from etils import epath
 
-from lscnet_jax import runtime
 from lscnet_jax.config import FeatureConfig
 from lscnet_jax.datasets.clips import Clip
 from lscnet_jax.features.frames import Frames
@@ -138,10 +137,7 @@ def _write(parts: Sequence[Part], features: FeatureConfig, classes: Sequence[str
         yield len(found)
 
 
-def _in_worker(
-    features: FeatureConfig, classes: Sequence[str], cache: PathLike | None, part: Part
-) -> int:
-    runtime.start(cache)
+def _in_worker(features: FeatureConfig, classes: Sequence[str], part: Part) -> int:
     return sum(_write([part], features, classes))
 
 
@@ -151,9 +147,8 @@ def write_parts(
     parts = [part for part in parts if not part.is_finished()]
     clips = sum(len(part.clips) for part in parts)
     if processes_for(min(len(parts), -(-clips // SHARD_CLIPS))) > 1:
-        counts = process_map(functools.partial(_in_worker, features, classes, cache), parts)
+        counts = process_map(functools.partial(_in_worker, features, classes), parts, cache)
     else:
-        runtime.start(cache)
         counts = _write(parts, features, classes)
     with progress("features", clips, "clip") as bar:
         for count in counts:

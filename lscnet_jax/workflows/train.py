@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lscnet_jax import hosts, runtime, trained
+from lscnet_jax import hosts, trained
 from lscnet_jax.config import Config, differences, flatten
 from lscnet_jax.errors import ConfigError, DataError
 from lscnet_jax.presets import ConfigLike, load_config, name_of
@@ -158,7 +158,6 @@ def train(
         *(catalog.split_in_words, run.folder),
     )
 
-    runtime.start(cache)
     from lscnet_jax.training.loop import Trainer
 
     splits = [run.split(fold) for fold in [*tested, *([None] if refit or not tested else [])]]
