@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import fastest
 from lscnet_jax.config import FeatureConfig
-from lscnet_jax.parallel import cores
+from lscnet_jax.system.workers import cores
 
 _DEFAULTS = FeatureConfig()
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from lscnet_jax.parallel import cores
+from lscnet_jax.system.workers import cores
 
 ROOT = Path(__file__).parent.parent
 OURS = "lscnet-jax"
@@ -129,6 +129,6 @@ def hardware() -> dict[str, Any]:
 
 _PROBE = """
 import jax, json
-from lscnet_jax.workflows.estimate import matmul_flops
+from lscnet_jax.studies.estimates import matmul_flops
 print(json.dumps({"device": jax.devices()[0].device_kind, "matmul_gflops": matmul_flops() / 1e9}))
 """

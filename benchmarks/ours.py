@@ -2,15 +2,17 @@
 
 import tempfile
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 import lscnet_jax
 from benchmarks.measure import fastest
 from lscnet_jax.config import Config
-from lscnet_jax.store.bundle import Member, TrainedModel, write_bundle
-from lscnet_jax.store.files import as_path
+from lscnet_jax.models.blueprint import Blueprint
+from lscnet_jax.store.bundle import Card, History, Member, TrainedModel, write_bundle
+from lscnet_jax.store.run import Run
+from lscnet_jax.system.files import as_path
+from lscnet_jax.tasks.decision import DecisionRule
 
 
 def separate(shape: Sequence[int], length: int) -> float:
@@ -27,15 +29,14 @@ def separate(shape: Sequence[int], length: int) -> float:
     return fastest(work, 10)
 
 
-def train(settings: dict[str, Any], data: str, steps: int) -> float:
+def train(settings: dict[str, object], data: str, steps: int) -> float:
     """The real loop: sampling, augmentation, the step, and the progress bar."""
     from lscnet_jax.training.loop import Trainer
-    from lscnet_jax.workflows.train import new_run
 
     config = Config().override(settings | {"train.epochs": 10_000})
     shards = lscnet_jax.prepare(data, config)
     with tempfile.TemporaryDirectory() as folder:
-        run = new_run(folder, config, shards)
+        run = Run.on(shards, config, folder)
         trainer = Trainer(run, shards)
         fold = trainer.fold(run.split("1"))
 
@@ -46,29 +47,28 @@ def train(settings: dict[str, Any], data: str, steps: int) -> float:
         return fastest(work, 2)
 
 
-def untrained(config: Config) -> Any:
-    from lscnet_jax.models.networks import Network
-    from lscnet_jax.variables import initial_values, shapes_of
+def untrained(config: Config) -> TrainedModel:
+    from lscnet_jax.models.families import initial_variables
 
-    shapes = shapes_of(Network(config.model, 10), len(config.features.inputs))
-    return initial_values(shapes, np.random.default_rng(0))
+    classes = list("abcdefghij")
+    blueprint = Blueprint(config.features, config.model, config.train.window_frames, len(classes))
+    member = Member(History("untrained"), initial_variables(blueprint, np.random.default_rng(0)))
+    rule = DecisionRule.untuned("single", classes, blueprint.window_s, blueprint.ignores_gain)
+    return TrainedModel(blueprint, classes, [member], rule, Card("nothing"))
 
 
-def evaluate(settings: dict[str, Any], data: str) -> float:
+def evaluate(settings: dict[str, object], data: str) -> float:
     """From shards on disk, with their CRCs checked."""
-    from lscnet_jax.scoring import Scorer
+    from lscnet_jax.inference.scoring import Scorer
 
     config = Config().override(settings)
-    shards = lscnet_jax.prepare(data, config)
-    scorer = Scorer(_untrained_model(config, shards.catalog.classes))
-    return fastest(lambda: scorer.score_shards(shards, np.arange(len(shards.catalog.entries))), 2)
+    shards, model = lscnet_jax.prepare(data, config), untrained(config)
+    scorer, clips = (
+        Scorer(model.blueprint, [model.members[0].variables]),
+        np.arange(len(shards.catalog.entries)),
+    )
+    return fastest(lambda: scorer.score_shards(shards, clips, model.rule), 2)
 
 
-def _untrained_model(config: Config, classes: list[str]) -> TrainedModel:
-    members = [Member("untrained", untrained(config), frozenset())]
-    window = config.train.window_frames
-    return TrainedModel(config.features, config.model, window, classes, members, 1, {})
-
-
-def write_model(settings: dict[str, Any], out: str) -> None:
-    write_bundle(as_path(out), _untrained_model(Config().override(settings), list("abcdefghij")))
+def write_model(settings: dict[str, object], out: str) -> None:
+    write_bundle(as_path(out), untrained(Config().override(settings)))

@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks.audio import class_folders
 from benchmarks.measure import OURS, ROOT, Contender, Setup, Timing, call, lscnet, race
 from lscnet_jax.config import Config
-from lscnet_jax.parallel import cores
+from lscnet_jax.system.workers import cores
 
 Cases = Iterator[dict[str, Any]]
 _FRAMES = int(5 / Config().features.frame_seconds) + 1  # Of a five-second clip.
@@ -32,12 +32,11 @@ _MODELS = {
 
 
 def _macs(config: Config) -> int:
-    from lscnet_jax.models.networks import Network
-    from lscnet_jax.variables import count_macs
 
-    return count_macs(
-        Network(config.model, 10), (config.train.window_frames, *config.features.frame_shape)
-    )
+    from lscnet_jax.models.blueprint import Blueprint
+    from lscnet_jax.models.families import count_macs
+
+    return count_macs(Blueprint(config.features, config.model, config.train.window_frames, 10))
 
 
 def _torch(
@@ -114,7 +113,7 @@ def train(setup: Setup) -> Cases:
 
 
 def evaluate(setup: Setup) -> Cases:
-    from lscnet_jax.windows import window_count
+    from lscnet_jax.features.windows import window_count
 
     data = class_folders(setup.folder, clips := 10 * setup.count(60), 5)
     for name, settings in _MODELS.items():

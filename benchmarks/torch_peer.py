@@ -16,7 +16,7 @@ from benchmarks.measure import fastest
 from benchmarks.twin import ConvNormRelu, Twin
 from lscnet_jax import prepare
 from lscnet_jax.config import Config
-from lscnet_jax.windows import window_index
+from lscnet_jax.features.windows import window_index
 
 
 def _tuned(twin: Twin, mode: str) -> Callable[[torch.Tensor], torch.Tensor]:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from lscnet_jax.config import ModelConfig
 from lscnet_jax.models.levels import RANGE_DB
-from lscnet_jax.models.networks import widths_of
+from lscnet_jax.models.lscnet import widths_of
 
 _NEPERS_PER_DB = math.log(10) / 10
 

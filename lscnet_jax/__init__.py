@@ -4,15 +4,15 @@ Names are imported on first use, so that importing the package does not load JAX
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lscnet_jax.classifier import Classifier as Classifier
     from lscnet_jax.config import Config as Config
+    from lscnet_jax.config.presets import preset as preset
     from lscnet_jax.errors import LscnetError as LscnetError
     from lscnet_jax.features.separation import separate as separate
-    from lscnet_jax.presets import preset as preset
-    from lscnet_jax.runtime import tune_process as tune_process
+    from lscnet_jax.inference.classifier import Classifier as Classifier
+    from lscnet_jax.system.tuning import tune_process as tune_process
     from lscnet_jax.workflows.ablate import ablate as ablate
     from lscnet_jax.workflows.cache import cache as cache
     from lscnet_jax.workflows.evaluate import evaluate as evaluate
@@ -25,12 +25,12 @@ if TYPE_CHECKING:
     from lscnet_jax.workflows.train import train as train
 
 _MODULES = {
-    "Classifier": "classifier",
+    "Classifier": "inference.classifier",
     "Config": "config",
     "LscnetError": "errors",
     "separate": "features.separation",
-    "preset": "presets",
-    "tune_process": "runtime",
+    "preset": "config.presets",
+    "tune_process": "system.tuning",
     "ablate": "workflows.ablate",
     "cache": "workflows.cache",
     "evaluate": "workflows.evaluate",
@@ -44,7 +44,7 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -28,6 +28,10 @@ class StoreError(LscnetError):
     """A shard folder, work folder or bundle is missing, damaged or belongs to something else."""
 
 
+class DamagedError(StoreError):
+    """A file does not hold what was written to it."""
+
+
 class Interrupted(KeyboardInterrupt):
     """The job was told to stop. What it had done is saved."""
 

@@ -16,7 +16,7 @@ import pytest
 from filelock import FileLock
 
 import lscnet_jax
-from lscnet_jax.progress import log
+from lscnet_jax.system.progress import log
 from tests import support
 
 hypothesis.settings.register_profile(

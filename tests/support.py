@@ -1,16 +1,27 @@
 """Sounds, small settings and child processes for the tests."""
 
+import contextlib
 import csv
+import io
 import os
+import re
+import shlex
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
+from lscnet_jax import cli
 from lscnet_jax.config import Config
+from lscnet_jax.models.blueprint import Blueprint
+from lscnet_jax.models.families import initial_variables
+from lscnet_jax.store.bundle import Card, History, Member, TrainedModel, write_bundle
+from lscnet_jax.system.files import as_path
+from lscnet_jax.tasks.decision import DecisionRule
 
 RATE = 8000
 CLASSES = ["clicks", "hiss", "tone"]
@@ -77,6 +88,35 @@ def snapshot(folder):
     """The content of every file below a folder, except locks."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {str(path): path.read_bytes() for path in files if not path.name.endswith(".lock")}
+
+
+def untrained(folder, config, classes=CLASSES):
+    """Write a bundle of random weights."""
+    blueprint = Blueprint(config.features, config.model, 15, len(classes))
+    variables = initial_variables(blueprint, np.random.default_rng(0))
+    variables["normalisation"]["scale"] = 60 * variables["normalisation"]["scale"]
+    rule = DecisionRule.untuned("single", classes, blueprint.window_s, blueprint.ignores_gain)
+    members, rule = [Member(History("random"), variables)], replace(rule, temperature=1.5)
+    write_bundle(as_path(folder), TrainedModel(blueprint, classes, members, rule, Card("none")))
+    return folder
+
+
+def manual_text(page):
+    return (Path(__file__).parents[1] / "docs" / f"{page}.md").read_text()
+
+
+def manual_commands(page):
+    """The arguments of each `lscnet` line of a page, with training made small."""
+    lines = re.findall(r"^lscnet (.*)", manual_text(page).replace("\\\n", ""), re.M)
+    commands = [shlex.split(line, comments=True) for line in lines]
+    return [[name, *(FLAGS if name == "train" else []), *rest] for name, *rest in commands]
+
+
+def run_command(arguments):
+    """What a command that succeeds prints."""
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        assert cli.run(list(map(str, arguments))) == 0
+    return output.getvalue()
 
 
 def launch(*arguments, devices=4, **options):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from lscnet_jax import Classifier, ablate, train
 from lscnet_jax.errors import ConfigError
-from lscnet_jax.study import Condition
-from lscnet_jax.workflows.conditions import Conditions
+from lscnet_jax.studies.conditions import Conditions
+from lscnet_jax.studies.plans import Condition
 from tests.support import CLASSES, RATE, TINY, read_csv, sound, write
 
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from lscnet_jax import Config, preset
+from lscnet_jax.config.presets import PRESETS, load_config, parse_overrides
 from lscnet_jax.errors import ConfigError
-from lscnet_jax.presets import PRESETS, load_config, parse_overrides
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ from lscnet_jax.config import Config, flatten
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("name", ["config", "presets", "classifier", "features.separation"])
+@pytest.mark.parametrize(
+    "name", ["config.settings", "config.presets", "inference.classifier", "features.separation"]
+)
 def test_the_examples_in_docstrings_run(name):
     failed, attempted = doctest.testmod(importlib.import_module(f"lscnet_jax.{name}"))
     assert attempted and not failed

@@ -8,7 +8,7 @@ import soundfile
 import soxr
 
 from lscnet_jax import Classifier, prepare
-from lscnet_jax.results import missing_from
+from lscnet_jax.evaluation.results import missing_from
 
 ROOT = Path(os.environ.get("LSCNET_REAL_AUDIO", "")).resolve()
 pytestmark = pytest.mark.skipif("LSCNET_REAL_AUDIO" not in os.environ, reason="needs real audio")
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif("LSCNET_REAL_AUDIO" not in os.environ, reason="n
 
 def test_esc10_is_whole():
     catalog = prepare(ROOT / "esc10").catalog
-    assert (len(catalog.entries), len(catalog.classes), catalog.split) == (
+    assert (len(catalog.entries), len(catalog.classes), catalog.folding) == (
         400,
         10,
         "official folds",

@@ -2,10 +2,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lscnet_jax import windows
-from lscnet_jax.events import in_context
+from lscnet_jax.features import windows
 from lscnet_jax.features.frames import Frames
-from lscnet_jax.scoring import cut_windows
+from lscnet_jax.features.windows import cut_windows
+from lscnet_jax.tasks.decision import DecisionRule
+from lscnet_jax.tasks.events import in_context
 
 FRAME_S = 1024 / 22050
 
@@ -20,12 +21,13 @@ def test_windows_cover_a_clip_however_it_arrives(sizes, window):
     assert set(cut.ravel()) == set(numbers)
 
 
-def pooled(level_db, probabilities, background=None):
+def pooled(level_db, probabilities, background="rain"):
     """Of frames of 46 ms. A window has the probabilities of its loudest frame."""
     index = windows.window_index(len(level_db), 32)
     loudest = index[np.arange(len(index)), level_db[index].argmax(axis=1)]
-    pooling = windows.Pooling(32 * FRAME_S, background, ignores_gain=False)
-    return pooling.pool(probabilities[loudest], windows.levels_of(level_db[index]))
+    rule = DecisionRule.untuned("single", [background, "call"], 32 * FRAME_S, ignores_gain=False)
+    logits = np.log(probabilities[loudest])[:, None]
+    return rule.pool(logits, windows.levels_of(level_db[index])).probabilities
 
 
 def share_of_event(seconds, event_s, above_db, floor_db, floor=(0.9, 0.1), **options):
@@ -47,7 +49,7 @@ def test_a_knock_does_not_outweigh_a_long_steady_sound(seconds, knock, floor_db)
 
 
 def test_a_call_outweighs_background_that_is_as_loud():
-    assert share_of_event(150, 1, 3, -30, floor=(0.97, 0.03), background=0) > 0.5
+    assert share_of_event(150, 1, 3, -30, floor=(0.97, 0.03), background="background") > 0.5
 
 
 def test_a_window_that_catches_only_a_sounds_edge_defers_to_its_neighbour():

@@ -39,6 +39,20 @@ def _data(parser: Parser) -> None:
     parser.set_defaults(takes_overrides=True)
 
 
+def _code(parser: Parser) -> None:
+    parser.add_argument(
+        "--code",
+        action="append",
+        metavar="PATH",
+        help="a Python file or folder with a stored model's own parts; may be repeated",
+    )
+
+
+def _start(parser: Parser) -> None:
+    parser.add_argument("--init-from", metavar="MODEL", help="a work folder, a bundle, or bundled")
+    _code(parser)
+
+
 def _hosts(parser: Parser) -> None:
     group = parser.add_argument_group("several hosts")
     group.add_argument("--distributed", action="store_true", help="detect Slurm or Cloud TPU")
@@ -55,6 +69,7 @@ def _model(parser: Parser) -> None:
     parser.add_argument(
         "--fold", help="use only the work folder's model that was tested on this fold"
     )
+    _code(parser)
 
 
 def _train(parser: Parser) -> None:
@@ -63,7 +78,7 @@ def _train(parser: Parser) -> None:
     parser.add_argument("--workdir", help="the run's folder (default: one below runs/)")
     parser.add_argument("--folds", type=_folds, help="test folds, as in 1,2; none for only a refit")
     parser.add_argument("--refit", action="store_true", help="add a model trained on all the data")
-    parser.add_argument("--init-from", metavar="MODEL", help="a work folder, a bundle, or bundled")
+    _start(parser)
     _hosts(parser)
 
 
@@ -77,6 +92,7 @@ def _prepare(parser: Parser) -> None:
 def _evaluate(parser: Parser) -> None:
     """Score a run on its folds again, or any model on other data."""
     parser.add_argument("--workdir", "--model", required=True, help="a work folder, or a bundle")
+    _code(parser)
     parser.add_argument("--data", help=_DATA_HELP)
     _reading(parser)
     parser.add_argument("--format", choices=("table", "json"), default="table")
@@ -102,12 +118,15 @@ def _embed(parser: Parser) -> None:
 def _ablate(parser: Parser) -> None:
     """Compare variants of the settings over folds and seeds."""
     parser.add_argument(
-        "--study", required=True, help="depth, features, separation, blocks, noise or a file"
+        "--study",
+        required=True,
+        help="depth, features, separation, blocks, noise, conditions or a file",
     )
     _data(parser)
     parser.add_argument("--workdir", help="the study's folder (default: one below runs/)")
     parser.add_argument("--folds", type=_folds, help="test folds, as in 1,2")
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="runs of each variant")
+    _start(parser)
     parser.add_argument("--noise-from", metavar="PATH", help="recordings for a study of noise")
     parser.add_argument(
         "--dry-run", action="store_true", help="list the runs and estimate the time"
@@ -117,6 +136,7 @@ def _ablate(parser: Parser) -> None:
 def _export(parser: Parser) -> None:
     """Write a model as a bundle, or as a program from waveform to probabilities."""
     parser.add_argument("--workdir", "--model", required=True, help="a work folder, or a bundle")
+    _code(parser)
     parser.add_argument("--out", required=True, metavar="PATH")
     parser.add_argument(
         "--format",

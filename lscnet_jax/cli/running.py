@@ -10,8 +10,9 @@ from lscnet_jax.errors import LscnetError
 
 
 def execute(arguments: Namespace) -> int:
-    from lscnet_jax import hosts, tune_process
+    from lscnet_jax import tune_process
     from lscnet_jax.cli import commands
+    from lscnet_jax.system import hosts
 
     log, handler = logging.getLogger("lscnet_jax"), logging.StreamHandler()
     log.handlers, log.propagate = [handler], False

@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from lscnet_jax.errors import Interrupted
 
@@ -49,7 +49,7 @@ class StopSignals:
         self._alarm.put(number)
         raise Interrupted(number)
 
-    def _on_unraisable(self, unraisable: Any) -> None:
+    def _on_unraisable(self, unraisable: "sys.UnraisableHookArgs") -> None:
         if self.received:
             self.exit(self.received)
         self._report_unraisable(unraisable)

@@ -4,17 +4,17 @@ import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
+from lscnet_jax.audio.finding import find_audio
 from lscnet_jax.datasets import download, official
 from lscnet_jax.datasets.clips import Dataset, groups_from_names
 from lscnet_jax.datasets.columns import parse_columns
 from lscnet_jax.datasets.demo import make_demo
-from lscnet_jax.datasets.files import find_audio
 from lscnet_jax.datasets.folder import read_folder
 from lscnet_jax.datasets.labels import as_text
 from lscnet_jax.datasets.slices import group_slices
 from lscnet_jax.datasets.table import read_table
 from lscnet_jax.errors import DataError
-from lscnet_jax.progress import log
+from lscnet_jax.system.progress import log
 
 __all__ = ["NAMES", "is_name", "parse_columns", "read_dataset"]
 

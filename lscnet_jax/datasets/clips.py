@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from lscnet_jax.errors import DataError
-from lscnet_jax.progress import some
+from lscnet_jax.system.progress import some
 
 MAX_CLASSES = 5000
 MAX_CLIPS = 2_000_000

@@ -9,7 +9,7 @@ from lscnet_jax.datasets.labels import spellings
 from lscnet_jax.datasets.sheet import Column, Sheet
 from lscnet_jax.datasets.splits import holds_split, split_named, splits_in
 from lscnet_jax.errors import DataError
-from lscnet_jax.progress import some
+from lscnet_jax.system.progress import some
 
 ROLES = ("path", "label", "fold", "split", "group", "start", "end", "duration", "ignore")
 # These are groups only where they tie files together, and no usual heading gives one.

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from lscnet_jax.features.sketch import LANDMARK, landmarks_of
+from lscnet_jax.audio.sketch import LANDMARK, landmarks_of
 
 _ROTATIONS = range(0, 64, 8)
 _PROPOSING_BITS, _VOTING_BITS = 12, 18  # Of 64 that may differ; by chance, 32 do.

@@ -7,6 +7,7 @@ import numpy as np
 import soundfile
 from filelock import FileLock
 
+from lscnet_jax.audio.noise import coloured_noise
 from lscnet_jax.datasets.clips import Clip, Dataset, Origin
 
 _FOLDER = "demo-1"  # Renumber when the sounds change.
@@ -14,16 +15,6 @@ _RATE_HZ = 22050
 _FOLDS = 3
 _CLIPS_PER_CLASS = 36
 Generator = np.random.Generator
-
-
-def coloured_noise(rng: Generator, samples: int, slope: float) -> np.ndarray:
-    """Noise of unit power whose spectrum falls as 1 / f^slope: 0 is white, 1 is pink."""
-    bins = samples // 2 + 2
-    # Flat below a thousandth of the band, or inaudible rumble would take most of the power.
-    frequency = np.maximum(np.arange(bins) / bins, 1e-3)
-    spectrum = (rng.normal(size=bins) + 1j * rng.normal(size=bins)) / frequency ** (slope / 2)
-    noise = np.fft.irfft(spectrum)[:samples]
-    return noise / np.sqrt(np.mean(noise**2))
 
 
 def _tone(pitch_hz: np.ndarray, rng: Generator) -> np.ndarray:

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from lscnet_jax.datasets.official import find_table, read_release
 from lscnet_jax.errors import DataError, DownloadError
-from lscnet_jax.progress import log
+from lscnet_jax.system.progress import log
 
 _DAMAGED_ARCHIVE = (shutil.ReadError, tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
 
@@ -52,7 +52,7 @@ def fetch(release: Release, folder: Path) -> Path:
 
 
 def _download(release: Release, target: Path) -> None:
-    from lscnet_jax.datasets.fetching import fetch_file
+    from lscnet_jax.system.fetching import fetch_file
 
     name = release.url.rpartition("/")[2]
     log.info("Downloading %s to %s", release.name, target)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from lscnet_jax.audio.finding import tidy
 from lscnet_jax.datasets.clips import Clip, Dataset, Origin
-from lscnet_jax.datasets.files import tidy
 from lscnet_jax.datasets.labels import as_text, single_labels
 from lscnet_jax.datasets.splits import settle_splits, split_named
 from lscnet_jax.errors import DataError
-from lscnet_jax.progress import some
+from lscnet_jax.system.progress import some
 
 _FOLD = re.compile(r"fold[ _-]?0*(\d+)", re.IGNORECASE)
 Folders = list[str]

@@ -7,7 +7,7 @@ from lscnet_jax.datasets.labels import ONE_LABEL_ONLY
 from lscnet_jax.datasets.sheet import Header, find_header, heading_key, read_sheet
 from lscnet_jax.datasets.times import MILLISECONDS, OTHER_UNITS, SECONDS
 from lscnet_jax.errors import DataError
-from lscnet_jax.progress import some
+from lscnet_jax.system.progress import some
 
 # As `heading_key` gives them. Where a table has several that agree, the earliest is used.
 _HEADINGS = {

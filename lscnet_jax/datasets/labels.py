@@ -5,9 +5,9 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from lscnet_jax.datasets.files import tidy
+from lscnet_jax.audio.finding import tidy
 from lscnet_jax.errors import DataError
-from lscnet_jax.progress import some
+from lscnet_jax.system.progress import some
 
 ONE_LABEL_ONLY = "Only one label a clip is supported"
 _NUMBER = re.compile(r"(?:\+|(-))?0*(\d+?)(?:[.,](\d*?)0*)?")

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lscnet_jax.datasets.files import find_audio, tidy
+from lscnet_jax.audio.finding import find_audio, tidy
 from lscnet_jax.errors import DataError
-from lscnet_jax.progress import some
+from lscnet_jax.system.progress import some
 
 Parts = tuple[str, ...]
 

@@ -5,8 +5,8 @@ import dataclasses
 import re
 from pathlib import Path
 
+from lscnet_jax.audio.finding import find_audio
 from lscnet_jax.datasets.clips import Clip, Dataset, Origin
-from lscnet_jax.datasets.files import find_audio
 from lscnet_jax.errors import DataError
 
 

@@ -11,10 +11,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from lscnet_jax.audio.finding import tidy
 from lscnet_jax.datasets.clips import Clip, Dataset
-from lscnet_jax.datasets.files import tidy
 from lscnet_jax.datasets.labels import as_text
-from lscnet_jax.progress import some
+from lscnet_jax.system.progress import some
 
 _URBANSOUND = re.compile(r"([1-9]\d{2,5})-\d-\d{1,3}-\d{1,3}")
 _COPY = re.compile(r"(.+?)(?:[ _-]+(?:copy|kopie|copie|copia)(?: ?\d+)?| ?\((?:copy ?)?\d*\))+")

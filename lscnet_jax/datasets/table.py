@@ -16,7 +16,7 @@ from lscnet_jax.datasets.sheet import Column, Sheet, read_sheet
 from lscnet_jax.datasets.splits import settle_splits, splits_in
 from lscnet_jax.datasets.times import Span, read_spans
 from lscnet_jax.errors import DataError
-from lscnet_jax.progress import some
+from lscnet_jax.system.progress import some
 
 MAX_TABLE_BYTES = 2**29
 _LIST_HEADING = re.compile(r"(labels|tags|classes|categories|events|annotations)$")

@@ -5,11 +5,12 @@ of Cooley and Tukey's factoring keeps the matrices small: 32 by 32 for 1,024 sam
 """
 
 import math
-from typing import Any
 
 import numpy as np
+from jax.extend.core import JaxprEqn
+from jax.lax import FftType
 
-from lscnet_jax.exporting.onnx_graph import Graph
+from lscnet_jax.exporting.onnx_graph import Graph, shape_of
 
 Complex = tuple[str, str]
 """The names of a real and an imaginary part."""
@@ -27,8 +28,10 @@ def _product(graph: Graph, operator: str, left: Complex, right: Complex) -> Comp
     return graph.node("Sub", ac, bd), graph.node("Add", ad, bc)
 
 
-def rfft(graph: Graph, equation: Any, frames: str) -> str:
+def rfft(graph: Graph, equation: JaxprEqn, frames: str) -> str:
     """From (frames, samples) to (frames, bins, 2): a complex number is a last axis of two."""
+    if equation.params["fft_type"] != FftType.RFFT or len(shape_of(equation.invars[0])) != 2:
+        raise NotImplementedError("a Fourier transform of anything but real frames")
     [size] = equation.params["fft_lengths"]
     rows = max(factor for factor in range(1, math.isqrt(size) + 1) if size % factor == 0)
     columns = size // rows

@@ -2,16 +2,29 @@
 
 import ast
 import functools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 import numpy as np
+from jax.core import ShapedArray
+from jax.extend.core import Literal, Var
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from lscnet_jax.exporting.program import LENGTH
 
 INPUT, OUTPUT = "waveform", "probabilities"
 _OPERATORS = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul", ast.Pow: "Pow"}
+Size = object
+"""A whole number, or one of JAX's symbolic sizes, whose type is private."""
+
+
+def shape_of(atom: Var | Literal) -> tuple[Size, ...]:
+    return cast(ShapedArray, atom.aval).shape
+
+
+def dtype_of(atom: Var | Literal) -> np.dtype:
+    return cast(ShapedArray, atom.aval).dtype
 
 
 class Graph:
@@ -22,24 +35,26 @@ class Graph:
         self.constants: list[TensorProto] = []
         self._sizes: dict[str, str] = {}
 
-    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+    def node(self, operator: str, *inputs: str, **attributes: int | Sequence[int]) -> str:
         name = f"{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        self.nodes.append(
+            helper.make_node(operator, inputs, [name], name, **cast(dict, attributes))
+        )
         return name
 
-    def constant(self, value: Any, dtype: Any = None) -> str:
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
         name = f"constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
-    def cast(self, x: str, dtype: Any) -> str:
+    def cast(self, x: str, dtype: DTypeLike) -> str:
         return self.node("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def sizes(self, values: Iterable[Any]) -> str:
+    def sizes(self, values: Iterable[Size]) -> str:
         """A vector of whole numbers and JAX's symbolic sizes."""
         values = list(values)
         if all(isinstance(value, int | np.integer) for value in values):
-            return self.constant(values, np.int64)
+            return self.constant(np.array(values, np.int64))
         terms = (ast.parse(str(value).replace("^", "**"), mode="eval").body for value in values)
         return self.node("Concat", *map(self._size, terms), axis=0)
 
@@ -51,7 +66,7 @@ class Graph:
     def _evaluate(self, term: ast.expr) -> str:
         match term:
             case ast.Constant(value):
-                return self.constant([value], np.int64)
+                return self.constant(np.array([value], np.int64))
             case ast.Name(name) if name == LENGTH:
                 return self.node("Shape", INPUT)
             case ast.UnaryOp(ast.USub(), operand):

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import jax
-from jax.extend.core import Literal
+from jax.extend.core import ClosedJaxpr, Literal, Var
 from onnx import TensorProto, helper
 
 from lscnet_jax.errors import LscnetError
-from lscnet_jax.exporting.onnx_graph import INPUT, OUTPUT, Graph
+from lscnet_jax.exporting.onnx_graph import INPUT, OUTPUT, Graph, dtype_of
 from lscnet_jax.exporting.onnx_rules import RULES
 from lscnet_jax.exporting.program import LENGTH, description, program_of, waveform_spec
 from lscnet_jax.store.bundle import TrainedModel
@@ -17,14 +16,15 @@ from lscnet_jax.store.bundle import TrainedModel
 _OPSET, _IR_VERSION = 18, 8
 
 
-def _translate(graph: Graph, closed: Any, inputs: Sequence[str]) -> list[str]:
+def _translate(graph: Graph, closed: ClosedJaxpr, inputs: Sequence[str]) -> list[str]:
     jaxpr = closed.jaxpr
     names = dict(zip(jaxpr.invars, inputs, strict=True))
     names |= zip(jaxpr.constvars, map(graph.constant, closed.consts), strict=True)
 
-    def name_of(atom: Any) -> str:
-        dtype = atom.aval.dtype
-        return graph.constant(atom.val, dtype) if isinstance(atom, Literal) else names[atom]
+    def name_of(atom: Var | Literal) -> str:
+        return (
+            graph.constant(atom.val, dtype_of(atom)) if isinstance(atom, Literal) else names[atom]
+        )
 
     for equation in jaxpr.eqns:
         operands, kind = list(map(name_of, equation.invars)), equation.primitive.name
@@ -45,7 +45,8 @@ def to_onnx(model: TrainedModel) -> bytes:
         [result] = _translate(graph, jax.make_jaxpr(program_of(model))(waveform_spec()), [INPUT])
     except NotImplementedError as error:
         raise LscnetError(
-            f"JAX {jax.__version__} uses {error}, which has no ONNX form here."
+            f"Under JAX {jax.__version__} this model uses {error}, which we cannot translate to "
+            "ONNX. Export it as StableHLO instead."
         ) from None
     graph.nodes.append(helper.make_node("Identity", [result], [OUTPUT]))
     used = {OUTPUT}

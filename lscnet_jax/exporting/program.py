@@ -1,21 +1,18 @@
 """The whole of `predict` as one JAX function of a waveform of any length."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.core import max_dim
 from jaxtyping import Array, Float
 
-from lscnet_jax import windows
+from lscnet_jax.features import windows
 from lscnet_jax.features.frontend import front_end
-from lscnet_jax.models import kernels
-from lscnet_jax.models.networks import Network
-from lscnet_jax.scoring import apply_network, pooling_of
+from lscnet_jax.models import families, kernels
 from lscnet_jax.store.bundle import TrainedModel
 
-Program = Callable[[Float[Array, " samples"]], Float[Array, " classes"]]
 LENGTH = "samples"
 
 
@@ -23,36 +20,44 @@ def waveform_spec() -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(jax.export.symbolic_shape(LENGTH), jnp.float32)
 
 
-def program_of(model: TrainedModel) -> Program:
+def program_of(
+    model: TrainedModel,
+) -> Callable[[Float[Array, " samples"]], Float[Array, " classes"]]:
     """Its input is mono float32 at the model's rate. Digital silence gives equal probabilities."""
-    network = Network(model.model, len(model.classes))
+    blueprint, rule = model.blueprint, model.rule
+    front = front_end(blueprint.features)
+    for member in model.members:
+        families.check_weights(blueprint, member.variables)
 
     def program(waveform: Array) -> Array:
-        features, level_db = front_end(model.features).trace(waveform)
-        index = windows.window_index(features.shape[0], model.window_frames, jnp, max_dim)
+        features, level_db = front.trace(waveform)
+        index = windows.window_index(features.shape[0], blueprint.window_frames, jnp, max_dim)
         x, level_db = (jnp.take(each, index, 0, mode="clip") for each in (features, level_db))
         with kernels.plain():
-            each = [apply_network(network, member.variables, x)[0] for member in model.members]
-        pooled = pooling_of(model).pool(sum(each) / len(each), windows.levels_of(level_db), jnp)
-        return windows.temper(pooled, model.temperature)
+            logits = [
+                families.infer(blueprint, member.variables, x).logits for member in model.members
+            ]
+        pooled = rule.pool(jnp.stack(logits, axis=1), windows.levels_of(level_db), jnp)
+        return rule.calibrate(pooled.probabilities)
 
     return program
 
 
-def description(model: TrainedModel) -> dict[str, Any]:
+def description(model: TrainedModel) -> dict[str, object]:
     """What a caller of the program must know.
 
     `window_s` and `hop_s` are of the windows that the network scores; `window_samples` and
     `hop_samples` are of the STFT.
     """
+    blueprint, features = model.blueprint, model.blueprint.features
     return {
         "classes": model.classes,
-        "sample_rate_hz": model.features.sample_rate_hz,
-        "window_s": model.window_s,
-        "hop_s": windows.hop_frames(model.window_frames) * model.features.frame_seconds,
-        "window_samples": model.features.window_samples,
-        "hop_samples": model.features.hop_samples,
-        "card": model.card,
+        "sample_rate_hz": features.sample_rate_hz,
+        "window_s": blueprint.window_s,
+        "hop_s": windows.hop_frames(blueprint.window_frames) * features.frame_seconds,
+        "window_samples": features.window_samples,
+        "hop_samples": features.hop_samples,
+        "card": dataclasses.asdict(model.card),
     }
 
 

@@ -1,1 +1,1 @@
-"""From audio to the network's input: decoding, spectrograms, medians and separation."""
+"""From samples to the network's input: spectrograms, separation and windows."""

@@ -6,7 +6,7 @@ serves every mix of lengths. A long recording is cut into overlapping pieces fir
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +14,18 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from lscnet_jax.config import MEL_INPUTS, STFT_INPUTS, FeatureConfig
-from lscnet_jax.features import separation, spectrogram
+from lscnet_jax.config.parts import is_part
+from lscnet_jax.features import own, separation, spectrogram
 from lscnet_jax.features.frames import FLOOR, Frames
+from lscnet_jax.features.pieces import Cutter, Piece
 
 _BLOCK_SAMPLES = 2**18  # Windowed samples in a block: its FFT stays in a core's cache.
 _PIECE_BLOCKS = 4
 _BATCH_BLOCKS = 16
 _NAMES = {"mel": MEL_INPUTS, "stft": STFT_INPUTS}  # Whole, harmonic, percussive, residual.
 Spectra = dict[str, Array]
+Tape = TypeVar("Tape")
+Result = TypeVar("Result")
 
 
 def _project(x: Array, filters: np.ndarray) -> Array:
@@ -35,11 +39,11 @@ def _spectra(hops: Array, config: FeatureConfig) -> tuple[Spectra, Array]:
     mean_square = jax.lax.slice_in_dim(power, 2, None, axis=1).sum(axis=1)
     mean_square *= 16 / 3 / config.window_samples**2
     stft = power if config.spectrum == "power" else jnp.sqrt(power)
-    spectra = {
-        kind: _project(stft, spectrogram.mel_filters(config)) if kind == "mel" else stft
-        for kind, names in _NAMES.items()
-        if set(names) & set(config.inputs)
-    }
+    spectra = {}
+    if set(MEL_INPUTS) & set(config.inputs):
+        spectra["mel"] = _project(stft, spectrogram.mel_filters(config))
+    if set(config.inputs) - set(MEL_INPUTS):
+        spectra["stft"] = stft
     return spectra, 10 * jnp.log10(mean_square + 1e-14)
 
 
@@ -53,12 +57,18 @@ def _features(padded: Spectra, config: FeatureConfig) -> Array:
             parts += separation.soft_parts(parts[0], *estimates, config, residual=kind == "mel")
         if kind == "stft" and not config.keeps_stft_bins:
             parts = [_project(part, spectrogram.linear_filters(config)) for part in parts]
-        channels |= dict(zip(_NAMES[kind], parts, strict=False))
-    stacked = jnp.stack([channels[name] for name in config.inputs], axis=-1)
-    return 10 * jnp.log10((stacked if config.spectrum == "power" else stacked**2) + FLOOR)
+        powers = [part if config.spectrum == "power" else part**2 for part in parts]
+        channels |= {
+            k: 10 * jnp.log10(v + FLOOR) for k, v in zip(_NAMES[kind], powers, strict=False)
+        }
+    for name in filter(is_part, config.inputs):
+        channels[name] = separation.without_margin(
+            own.channel(name, padded["stft"], config), config
+        )
+    return jnp.stack([channels[name] for name in config.inputs], axis=-1)
 
 
-def _in_blocks(function: Callable[[Any], Any], tape: Any, rows: int, overlap: int) -> Any:
+def _in_blocks(function: Callable[[Tape], Result], tape: Tape, rows: int, overlap: int) -> Result:
     """Apply `function`, which turns `rows` + `overlap` rows into `rows`, along a whole tape."""
     length = len(jax.tree.leaves(tape)[0]) - overlap
     blocks = [
@@ -68,20 +78,14 @@ def _in_blocks(function: Callable[[Any], Any], tape: Any, rows: int, overlap: in
     return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
 
 
-class _Piece(NamedTuple):
-    owner: int
-    samples: np.ndarray
-    start: int
-    stop: int | None
-    """The frames from `start` to `stop` are those that the cut does not disturb."""
-
-
 class FrontEnd:
     """The compiled front end for one set of feature settings. Get it from `front_end`."""
 
     def __init__(self, config: FeatureConfig) -> None:
         if set(MEL_INPUTS) & set(config.inputs):
             spectrogram.mel_filters(config)  # Refuses empty bands now, not on a worker thread.
+        for name in filter(is_part, config.inputs):
+            own.check(name, config)
         self.config = config
         self._rows = max(_BLOCK_SAMPLES // config.window_samples, 32)
         self._spectra = jax.jit(functools.partial(_spectra, config=config))
@@ -138,7 +142,7 @@ class FrontEnd:
 
         Joined, a signal's frames are those that `batch` gives for the whole of it.
         """
-        waiting: list[_Piece] = []
+        waiting: list[Piece] = []
         budget = 0
         for owner, blocks in enumerate(signals):
             for piece in self._pieces(owner, blocks):
@@ -150,23 +154,17 @@ class FrontEnd:
         if waiting:
             yield from self._flush(waiting)
 
-    def _flush(self, pieces: list[_Piece]) -> Iterator[tuple[int, Frames]]:
+    def _flush(self, pieces: list[Piece]) -> Iterator[tuple[int, Frames]]:
         for piece, frames in zip(pieces, self.batch([p.samples for p in pieces]), strict=True):
             yield piece.owner, frames.cut(piece.start, piece.stop)
 
-    def _pieces(self, owner: int, blocks: Iterable[np.ndarray]) -> Iterator[_Piece]:
-        hop, length = self.config.hop_samples, _PIECE_BLOCKS * self._rows
-        context = self.config.harmonic_length // 2 + spectrogram.hops_per_window(self.config)
-        held, size, start = [np.zeros(0, np.float32)], 0, 0
+    def _pieces(self, owner: int, blocks: Iterable[np.ndarray]) -> Iterator[Piece]:
+        cutter = Cutter(self.config, owner)
         for block in blocks:
-            held.append(block)
-            size += len(block)
-            while size >= (needed := (start + length + 2 * context) * hop):
-                samples = np.concatenate(held) if len(held) > 1 else held[0]
-                yield _Piece(owner, samples[:needed], start, start + length + context)
-                held = [samples[(start + length) * hop :]]
-                size, start = len(held[0]), context
-        yield _Piece(owner, np.concatenate(held), start, None)
+            cutter.add(block)
+            while cutter.frames_ready >= (frames := _PIECE_BLOCKS * self._rows):
+                yield cutter.cut(frames)
+        yield cutter.rest()
 
 
 @functools.cache

@@ -1,7 +1,8 @@
 """Harmonic, percussive and residual parts of a spectrogram (Eqs. 2-7 and 9-15)."""
 
 import functools
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +22,7 @@ class Parts(NamedTuple):
     residual: Array
 
 
-def mirrored(size: Any, margin: int, xp: Any = jnp) -> Any:
+def mirrored(size: int, margin: int, xp: ModuleType = jnp) -> Array:
     """Indices that extend an axis by `margin` at each end, as SciPy's `reflect` mode does."""
     index = (xp.arange(size + 2 * margin) - margin) % (2 * size)
     return xp.minimum(index, 2 * size - 1 - index)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from lscnet_jax.models import cpu_context, cpu_convolution, cpu_pooling, cpu_winograd
+from lscnet_jax.models.cpu import context, convolution, pooling, winograd
 
 Image = Float[Array, "batch time frequency channel"]
 NORM_EPSILON = 1e-5
@@ -32,20 +32,20 @@ def plain() -> Iterator[None]:
         yield
 
 
-def _tuned_for_cpu() -> bool:
+def is_tuned_for_cpu() -> bool:
     return not _plain.value and jax.default_backend() == "cpu"
 
 
 def convolve(x: Image, kernel: Array) -> Image:
     """A stride-1 convolution by a 1x1 or 3x3 kernel, with zero padding that keeps the size."""
     kernel = kernel.astype(x.dtype)
-    if not _tuned_for_cpu():
+    if not is_tuned_for_cpu():
         return jax.lax.conv_general_dilated(
             x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
         )
     if len(kernel) == 1:
-        return cpu_convolution.convolve_1x1(x, kernel)
-    method = cpu_winograd if cpu_winograd.pays(x, kernel) else cpu_convolution
+        return convolution.convolve_1x1(x, kernel)
+    method = winograd if winograd.pays(x, kernel) else convolution
     return method.convolve_3x3(x.astype(jnp.float32), kernel.astype(jnp.float32)).astype(x.dtype)
 
 
@@ -58,11 +58,11 @@ def batch_norm(
     """
     weights = jnp.ones(len(x)) if batch.weights is None else batch.weights
     count = weights.sum() * (x.shape[1] * x.shape[2])
-    pool_first = pool and _tuned_for_cpu()
+    pool_first = pool and is_tuned_for_cpu()
     if pool_first:
-        x, (total, squares) = cpu_pooling.extremes_and_sums(x, scale < 0)
+        x, (total, squares) = pooling.extremes_and_sums(x, scale < 0)
     else:
-        total, squares = cpu_pooling.sums(x)
+        total, squares = pooling.sums(x)
     # One array, since the devices wait for each other once for each.
     sums = jnp.concatenate([weights @ total, weights @ squares, count[None]])
     sums = jax.lax.psum(sums, batch.axis_name) if batch.axis_name else sums
@@ -75,8 +75,8 @@ def batch_norm(
 
 def max_pool(x: Image) -> Image:
     """2x2 maximum. An odd size rounds up, so that no frame is dropped."""
-    if _tuned_for_cpu():
-        return cpu_pooling.max_pool(x)
+    if is_tuned_for_cpu():
+        return pooling.max_pool(x)
     padding = ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0))
     return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), padding)
 
@@ -87,8 +87,8 @@ def mean_pool(x: Image, factors: tuple[int, int]) -> Image:
         return x
     batch, time, frequency, channels = x.shape
     x = jnp.pad(x, ((0, 0), (0, -time % factors[0]), (0, -frequency % factors[1]), (0, 0)), "edge")
-    if _tuned_for_cpu():
-        total = jnp.asarray(cpu_pooling.sum_blocks(x.astype(jnp.float32), factors))
+    if is_tuned_for_cpu():
+        total = jnp.asarray(pooling.sum_blocks(x.astype(jnp.float32), factors))
         return (total / (factors[0] * factors[1])).astype(x.dtype)
     blocks = (x.shape[1] // factors[0], factors[0], x.shape[2] // factors[1], factors[1])
     return x.reshape(batch, *blocks, channels).mean((2, 4))
@@ -96,8 +96,8 @@ def mean_pool(x: Image, factors: tuple[int, int]) -> Image:
 
 def upsample(x: Image, factors: tuple[int, int], like: Image) -> Image:
     """Nearest-neighbour upsampling, cut to the exact size of `like`."""
-    if _tuned_for_cpu():
-        x = cpu_pooling.repeat_cells(x, factors)
+    if is_tuned_for_cpu():
+        x = pooling.repeat_cells(x, factors)
     else:
         x = jnp.repeat(jnp.repeat(x, factors[0], axis=1), factors[1], axis=2)
     return x[:, : like.shape[1], : like.shape[2]]
@@ -105,7 +105,7 @@ def upsample(x: Image, factors: tuple[int, int], like: Image) -> Image:
 
 def mean_with_context(x: Image, kernel: Array, bias: Array, factors: tuple[int, int]) -> Array:
     """The mean over time and frequency of Eq. 16, x + up(conv(pool(x))), in float32."""
-    if _tuned_for_cpu():
-        return cpu_context.mean_with_context(x, kernel, factors) + bias[None]
-    context = convolve(mean_pool(x, factors), kernel) + bias.astype(x.dtype)[None, None, None]
-    return (x + upsample(context, factors, like=x)).mean((1, 2), dtype=jnp.float32)
+    if is_tuned_for_cpu():
+        return context.mean_with_context(x, kernel, factors) + bias[None]
+    coarse = convolve(mean_pool(x, factors), kernel) + bias.astype(x.dtype)[None, None, None]
+    return (x + upsample(coarse, factors, like=x)).mean((1, 2), dtype=jnp.float32)

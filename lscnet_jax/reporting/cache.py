@@ -6,10 +6,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from lscnet_jax.reporting.tables import Table
-from lscnet_jax.store import compiled
 from lscnet_jax.store.cache import DOWNLOADS, SHARDS
-from lscnet_jax.store.cache_entries import CacheEntry
 from lscnet_jax.store.hashes import HASHES
+from lscnet_jax.system import compiled
+from lscnet_jax.system.cache_entries import CacheEntry
 
 
 def size_of(entries: Sequence[CacheEntry]) -> str:

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from lscnet_jax.classifier import Prediction
 from lscnet_jax.errors import AudioError
-from lscnet_jax.events import Event
+from lscnet_jax.inference.classifier import Prediction
 from lscnet_jax.reporting.tables import Cell, Table, percent
+from lscnet_jax.tasks.events import Event
 
 
 def _brief(each: Prediction) -> list[Cell]:

@@ -1,52 +1,62 @@
-"""A run's report, and its table of predictions."""
+"""A run's results, its report and its table of predictions."""
 
-from typing import Any
+import json
 
 import numpy as np
 
+from lscnet_jax.config import ModelConfig, parts
+from lscnet_jax.evaluation.out_of_fold import OutOfFold
+from lscnet_jax.evaluation.results import RunResults, summarise
 from lscnet_jax.reporting import figures, pages, summaries
 from lscnet_jax.reporting.tables import Table, percent
-from lscnet_jax.results import Predictions
-from lscnet_jax.store.run import Run
+from lscnet_jax.store.run import PREDICTIONS, REPORT, RESULTS, Run
+from lscnet_jax.system import files
 
 _WORST_MISTAKES = 25
 
 
-def predictions_table(predictions: Predictions) -> Table:
-    classes, entries = predictions.catalog.classes, predictions.catalog.entries
-    rounded = predictions.calibrated.round(6).tolist()
+def _predictions_table(predictions: OutOfFold) -> Table:
+    catalog, rounded = predictions.catalog, predictions.calibrated.round(6).tolist()
+    entries = (catalog.entries[clip] for clip in predictions.clips)
     rows = [
         [
-            entries[clip].id,
-            entries[clip].fold,
-            classes[label],
-            predictions.guess_name(row),
+            entry.id,
+            entry.fold,
+            catalog.names_of(entry),
+            predictions.chosen_names(row),
             *rounded[row],
         ]
-        for row, (clip, label) in enumerate(zip(predictions.clips, predictions.labels, strict=True))
+        for row, entry in enumerate(entries)
     ]
-    return Table(["clip", "fold", "label", "predicted", *(f"p({name})" for name in classes)], rows)
+    return Table(
+        ["clip", "fold", "label", "predicted", *(f"p({name})" for name in catalog.classes)], rows
+    )
 
 
-def _mistakes(predictions: Predictions) -> Table:
+def _mistakes(predictions: OutOfFold) -> Table:
     """The wrong clips that were given the least probability of being what they are."""
-    catalog, labels = predictions.catalog, predictions.labels
-    truth = predictions.calibrated[np.arange(len(labels)), labels]
-    worst = [row for row in np.argsort(truth, kind="stable") if not predictions.hits[row]]
+    catalog, given = predictions.catalog, predictions.calibrated
+    of_truth = np.choose(predictions.truth + 1, [np.ones_like(given), 1 - given, given]).min(axis=1)
+    worst = [row for row in np.argsort(of_truth, kind="stable") if not predictions.hits[row]]
     rows = [
         [
-            catalog.entries[predictions.clips[row]].id,
-            str(predictions.folds[row]),
-            f"{catalog.classes[labels[row]]} ({percent(float(truth[row]))})",
-            f"{predictions.guess_name(row)} ({percent(predictions.calibrated[row].max())})",
+            (entry := catalog.entries[predictions.clips[row]]).id,
+            entry.fold,
+            f"{catalog.names_of(entry)} ({percent(float(of_truth[row]))})",
+            f"{predictions.chosen_names(row) or 'nothing'} ({percent(given[row].max())})",
         ]
         for row in worst[:_WORST_MISTAKES]
     ]
     return Table(["Clip", "Fold", "Labelled", "Predicted"], rows)
 
 
+def _network_name(model: ModelConfig) -> str:
+    ours = {"lscnet": f"LSCNet-{model.depth}", "scnet": f"SCNet-{model.depth}"}
+    return ours.get(model.architecture) or parts.without_checksums(model.architecture)
+
+
 def _curves(run: Run, folds: list[str | None]) -> str:
-    curves = {fold: run.outcome(run.split(fold)).facts["curves"] for fold in folds}
+    curves = {fold: run.outcome(run.split(fold)).facts().curves for fold in folds}
     tags = list(dict.fromkeys(tag for own in curves.values() for tag in own))
     with figures.new_figure(9, 2.9) as figure:
         for axes, tag in zip(figure.subplots(1, len(tags), squeeze=False)[0], tags, strict=True):
@@ -62,22 +72,34 @@ def _curves(run: Run, folds: list[str | None]) -> str:
         return figures.data_address(figures.encoded(figure, "svg"))
 
 
-def render_report(run: Run, predictions: Predictions, results: dict[str, Any]) -> str:
+def _render(run: Run, predictions: OutOfFold, results: RunResults) -> str:
     scored = bool(results["clips"])
     return pages.render(
         "report.html",
         results=results,
         origin=run.catalog.origin,
         config=run.config,
+        network=_network_name(run.config.model),
         headline=summaries.headline(results),
         cautions=list(summaries.cautions(results)),
         folds=summaries.fold_table(results),
         ties=summaries.tie_table(results),
         made_folds=run.catalog.has_made_folds,
         classes=scored and summaries.class_table(results),
-        confusion=pages.confusion_of(predictions.labels, predictions.guesses, run.catalog.classes),
+        confusion=pages.confusion_of([predictions]),
         mistakes=_mistakes(predictions),
         curves=_curves(run, [*predictions.by_fold, *([None] if results["refit"] else [])]),
         skipped=Table(["Clip", "Cause"], list(results["skipped"].items())),
         settings=summaries.settings_table(run.config.to_dict()),
     )
+
+
+def publish(run: Run) -> RunResults:
+    """Write the results of every fold that has finished, in this job or in any other."""
+    with files.locked(run.folder / ".results.lock"):
+        predictions = OutOfFold.of(run)
+        results = summarise(run, predictions)
+        files.write_whole(run.folder / PREDICTIONS, _predictions_table(predictions).csv())
+        files.write_whole(run.folder / REPORT, _render(run, predictions, results))
+        files.write_whole(run.folder / RESULTS, json.dumps(results, indent=2) + "\n")
+    return results

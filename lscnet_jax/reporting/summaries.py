@@ -1,18 +1,18 @@
 """Scores in words and tables, for the terminal and the report alike."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import cast
 
 from lscnet_jax.config import flatten
-from lscnet_jax.progress import some
+from lscnet_jax.evaluation.results import OtherDataResults, Results, RunResults
 from lscnet_jax.reporting.tables import Table, one_line, percent
 from lscnet_jax.store.catalog import COPIED, IDENTICAL
+from lscnet_jax.system.progress import some
+from lscnet_jax.tasks.task import task_named
 
-Results = Mapping[str, Any]
 
-
-def _fold_cautions(results: Results) -> Iterator[str]:
-    split = results.get("split", "")
+def _fold_cautions(results: RunResults) -> Iterator[str]:
+    split = results["split"]
     if split.startswith("split by") and results["clips"]:
         if results["grouped_share"] < 1:
             yield (
@@ -27,7 +27,7 @@ def _fold_cautions(results: Results) -> Iterator[str]:
                     f"{' and '.join(tie['example'][:2])}, and share a fold with their like. "
                     "A fold column in a CSV file overrules this."
                 )
-    if leaks := results.get("leaks"):
+    if leaks := results["leaks"]:
         examples = some([" and ".join(clips[:: len(clips) - 1]) for clips in leaks], 5)
         parts = "the parts of the given split" if split == "given split" else "folds"
         yield (
@@ -35,49 +35,60 @@ def _fold_cautions(results: Results) -> Iterator[str]:
         )
 
 
-def cautions(results: Results) -> Iterator[str]:
-    """All that a reader must know before trusting the score."""
-    if results["synthetic"]:
-        yield "The data is synthetic: this score says nothing about real recordings."
-    if (unfinished := results.get("unfinished_folds")) and results["clips"]:
+def _run_cautions(results: RunResults) -> Iterator[str]:
+    if (unfinished := results["unfinished_folds"]) and results["clips"]:
         yield f"This is not a full cross-validation. Folds not yet run: {', '.join(unfinished)}."
-    missing = results.get("missing", {})
-    if missing.get("folds"):
+    missing = results["missing"]
+    if missing["folds"]:
         yield (
             f"The data lacks the official folds {', '.join(missing['folds'])}, so this score "
             "cannot be compared with published ones."
         )
-    if missing.get("clips"):
+    if missing["clips"]:
         counts = ", ".join(f"{count} from fold {fold}" for fold, count in missing["clips"].items())
         names = f" ({some(missing['files'])})" if missing["files"] else ""
         yield f"Official clips are missing: {counts}{names}."
     yield from _fold_cautions(results)
-    if skipped := results["skipped"]:
-        yield f"{len(skipped)} unusable clips were skipped: {some(list(skipped))}."
-    if seen := results.get("trained_on"):
+    yield from results["notes"]
+
+
+def _other_data_cautions(results: OtherDataResults) -> Iterator[str]:
+    if seen := results["trained_on"]:
         yield f"{len(seen)} clips that the model was trained on are left out: {some(seen, 3)}."
-    if unknown := results.get("unknown_classes"):
+    if unknown := results["unknown_classes"]:
         count = sum(unknown.values())
         yield f"{count} clips of classes unknown to the model are left out: {some(list(unknown))}."
-    yield from results.get("notes", [])
+
+
+def _of_a_run(results: Results) -> RunResults | None:
+    return cast(RunResults, results) if "folds" in results else None
+
+
+def cautions(results: Results) -> Iterator[str]:
+    """All that a reader must know before trusting the score."""
+    if results["synthetic"]:
+        yield "The data is synthetic: this score says nothing about real recordings."
+    run = _of_a_run(results)
+    yield from _run_cautions(run) if run else _other_data_cautions(cast(OtherDataResults, results))
+    if skipped := results["skipped"]:
+        yield f"{len(skipped)} unusable clips were skipped: {some(list(skipped))}."
 
 
 def headline(results: Results) -> dict[str, str]:
     if not results["clips"]:
         return {}
+    values, run = cast(Mapping[str, float | None], results), _of_a_run(results)
     scores = {
-        "Accuracy": percent(results["accuracy"], results.get("accuracy_std")),
-        "Balanced accuracy": percent(results["balanced_accuracy"]),
-        "Macro F1": percent(results["macro_f1"]),
-        "Majority baseline": percent(results["majority_baseline"]),
+        title: percent(values[key], values.get(f"{key}_std"))
+        for key, title in task_named(results["task"]).TITLES.items()
     }
-    if "validation_accuracy" in results:
-        name = "Validation" if results["split"] == "given split" else "Inner validation"
-        scores[name] = percent(results["validation_accuracy"])
+    if run and "validation_accuracy" in run:
+        name = "Validation" if run["split"] == "given split" else "Inner validation"
+        scores[name] = percent(run["validation_accuracy"])
     return scores | {"Clips scored": f"{results['clips']:,}"}
 
 
-def fold_table(results: Results) -> Table:
+def fold_table(results: RunResults) -> Table:
     rows = [
         [fold, percent(own["accuracy"]), own["clips"], f"{own['seconds']:.0f} s"]
         for fold, own in results["folds"].items()
@@ -85,7 +96,7 @@ def fold_table(results: Results) -> Table:
     return Table(["Fold", "Accuracy", "Clips", "Training"], rows)
 
 
-def tie_table(results: Results) -> Table:
+def tie_table(results: RunResults) -> Table:
     rows = [
         [
             tie["reason"].capitalize(),
@@ -109,7 +120,7 @@ def class_table(results: Results) -> Table:
     return Table(["Class", "Precision", "Recall", "F1", "Clips"], rows)
 
 
-def settings_table(settings: Mapping[str, Any]) -> Table:
+def settings_table(settings: Mapping[str, object]) -> Table:
     rows = [
         [name, ", ".join(value) if isinstance(value, tuple) else str(value)]
         for name, value in flatten(settings).items()
@@ -122,8 +133,8 @@ def describe(results: Results, *, classes: bool = False) -> str:
     blocks = [one_line(results["scope"]) + "\n"]
     if classes:
         blocks.append(class_table(results).text())
-    if results.get("folds"):
-        blocks.append(fold_table(results).text())
+    if (run := _of_a_run(results)) and run["folds"]:
+        blocks.append(fold_table(run).text())
     blocks.append("".join(f"{name}: {value}\n" for name, value in headline(results).items()))
     blocks.append("".join(f"Note: {one_line(caution)}\n" for caution in cautions(results)))
     return "\n".join(filter(None, blocks))

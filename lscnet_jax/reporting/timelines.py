@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from etils import epath
 
-from lscnet_jax.events import Event, Timeline
 from lscnet_jax.reporting import figures
 from lscnet_jax.reporting.tables import Table, one_line
 from lscnet_jax.store import outputs
-from lscnet_jax.store.files import digest, write_whole
+from lscnet_jax.system.files import digest, write_whole
+from lscnet_jax.tasks.events import Event, Timeline
 
 _MOST_COLUMNS = 1000
 _MOST_ROWS = 25

@@ -1,75 +1,85 @@
 """A trained model as a folder of safetensors and JSON. Loading one executes no code."""
 
 import dataclasses
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-import safetensors.numpy
 from etils import epath
 
-from lscnet_jax.config import Config, FeatureConfig, ModelConfig, flatten
+from lscnet_jax.config import Config, flatten
+from lscnet_jax.config.fields import Value
+from lscnet_jax.config.settings import Settings
 from lscnet_jax.errors import StoreError
 from lscnet_jax.features.frames import EXTRACTOR_VERSION
-from lscnet_jax.store.files import (
-    DamagedError,
-    check_extractor,
-    digest,
-    read_document,
-    write_document,
-    write_whole,
-)
+from lscnet_jax.models.blueprint import Blueprint
+from lscnet_jax.models.variables import Variables
+from lscnet_jax.store.arrays import encode_arrays, read_arrays
+from lscnet_jax.store.documents import check_extractor, read_document, write_document
+from lscnet_jax.system.files import digest, write_whole
+from lscnet_jax.tasks.decision import DecisionRule
 
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
-Variables = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class History:
+    """One network's name, and all the audio that it was ever trained on."""
+
+    name: str
+    trained_on: list[str] = field(default_factory=list)
+    """Fingerprints and source ids."""
+    sketches: list[str] = field(default_factory=list)
+    """Acoustic sketches, by which copies are known."""
 
 
 class Member(NamedTuple):
     """One network of an ensemble."""
 
-    name: str
+    history: History
     variables: Variables
-    seen: frozenset[str]
-    """The fingerprints and source ids of all the audio that it was ever trained on."""
-    sketches: frozenset[str] = frozenset()
-    """The acoustic sketches of that audio, by which its copies are known."""
+
+
+@dataclass(frozen=True)
+class Card:
+    """Where a model comes from, and how it scored."""
+
+    data: str
+    licence: str = "not stated"
+    credit: str = ""
+    synthetic: bool = False
+    clips: int = 0
+    scope: str = ""
+    accuracy: float | None = None
+    accuracy_over: str = "folds"
+    fold_accuracies: dict[str, float] = field(default_factory=dict)
+    init_from: str | None = None
+    settings: Settings = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class TrainedModel:
-    """All that it takes to turn audio into probabilities."""
+    """All that it takes to turn audio into answers."""
 
-    features: FeatureConfig
-    model: ModelConfig
-    window_frames: int
+    blueprint: Blueprint
     classes: list[str]
     members: list[Member]
-    temperature: float
-    card: dict[str, Any]
-    """The data, its licence and credit, the training settings and the scores."""
-
-    @property
-    def window_s(self) -> float:
-        return self.window_frames * self.features.frame_seconds
+    rule: DecisionRule
+    card: Card
 
 
-def encode_arrays(tree: dict[str, Any]) -> bytes:
-    return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in flatten(tree).items()})
-
-
-def read_arrays(path: epath.Path, checksum: str) -> dict[str, Any]:
-    content = path.read_bytes() if path.exists() else b""
-    if digest(content) != checksum:
-        raise DamagedError(f"{path} is missing or damaged: its checksum does not match.")
-    tree: dict[str, Any] = {}
-    for name, array in safetensors.numpy.load(content).items():
-        *parents, leaf = name.split(".")
-        node = tree
-        for parent in parents:
-            node = node.setdefault(parent, {})
-        node[leaf] = array.astype(np.float32) if array.dtype == np.float16 else array
-    return tree
+@dataclass(frozen=True)
+class _Document:
+    classes: list[str]
+    extractor: int
+    features: dict[str, Value]
+    model: dict[str, Value]
+    window_frames: int
+    decision: DecisionRule
+    card: Card
+    weights_checksum: str
+    members: list[History]
 
 
 def write_bundle(folder: epath.Path, model: TrainedModel, *, float16: bool = False) -> None:
@@ -79,44 +89,31 @@ def write_bundle(folder: epath.Path, model: TrainedModel, *, float16: bool = Fal
     arrays = flatten({str(i): member.variables for i, member in enumerate(model.members)})
     if float16:
         arrays = {k: v.astype(np.float16) if v.ndim > 1 else v for k, v in arrays.items()}
-    weights = encode_arrays(arrays)
-    content = {
-        "classes": model.classes,
-        "extractor": EXTRACTOR_VERSION,
-        "features": dataclasses.asdict(model.features),
-        "model": dataclasses.asdict(model.model),
-        "window_frames": model.window_frames,
-        "temperature": model.temperature,
-        "card": model.card,
-        "weights_checksum": digest(weights),
-        "members": [
-            {"name": each.name, "trained_on": sorted(each.seen), "sketches": sorted(each.sketches)}
-            for each in model.members
-        ],
-    }
+    weights, blueprint = encode_arrays(arrays), model.blueprint
+    document = _Document(
+        model.classes,
+        EXTRACTOR_VERSION,
+        dataclasses.asdict(blueprint.features),
+        dataclasses.asdict(blueprint.model),
+        blueprint.window_frames,
+        model.rule,
+        model.card,
+        digest(weights),
+        [member.history for member in model.members],
+    )
     write_whole(folder / WEIGHTS, weights)
-    write_document(folder / CARD, "bundle", content)
+    write_document(folder / CARD, "bundle", document)
 
 
 def read_bundle(folder: epath.Path) -> TrainedModel:
-    content = read_document(folder / CARD, "bundle")
-    check_extractor(content["extractor"], folder)
-    config = Config.stored({section: content[section] for section in ("features", "model")})
-    weights = read_arrays(folder / WEIGHTS, content["weights_checksum"])
+    stored = read_document(folder / CARD, "bundle", _Document)
+    check_extractor(stored.extractor, folder)
+    config = Config.stored({"features": stored.features, "model": stored.model})
+    weights = read_arrays(folder / WEIGHTS, stored.weights_checksum)
     return TrainedModel(
-        config.features,
-        config.model,
-        content["window_frames"],
-        content["classes"],
-        [
-            Member(
-                member["name"],
-                weights[str(i)],
-                frozenset(member["trained_on"]),
-                frozenset(member.get("sketches", ())),
-            )
-            for i, member in enumerate(content["members"])
-        ],
-        content["temperature"],
-        content["card"],
+        Blueprint(config.features, config.model, stored.window_frames, len(stored.classes)),
+        stored.classes,
+        [Member(history, weights[str(i)]) for i, history in enumerate(stored.members)],
+        stored.decision,
+        stored.card,
     )

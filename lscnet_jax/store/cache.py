@@ -9,12 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lscnet_jax.errors import ConfigError
-from lscnet_jax.store import compiled
-from lscnet_jax.store.cache_entries import CacheEntry, beyond_limit, entry_of
-from lscnet_jax.store.files import PathLike, is_remote
 from lscnet_jax.store.hashes import HASHES
 from lscnet_jax.store.leases import Lease, leased_names
 from lscnet_jax.store.shards import LOCK, MANIFEST, PARTS, SHARD_PATTERN, is_own_name
+from lscnet_jax.system import compiled
+from lscnet_jax.system.cache_entries import CacheEntry, beyond_limit, entry_of
+from lscnet_jax.system.files import PathLike, is_remote
 
 SHARDS, DOWNLOADS = "shards", "downloads"
 DOWNLOAD_FOLDER = "data"

@@ -1,22 +1,34 @@
 """The table of a prepared data set's clips. Shards hold one, and each run keeps a copy."""
 
-import dataclasses
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
+import msgspec
 import numpy as np
 
 from lscnet_jax.datasets.clips import Origin, natural_order
-from lscnet_jax.store.files import digest
+from lscnet_jax.system.files import digest
+from lscnet_jax.tasks.task import Truth
 
 IDENTICAL, COPIED = "identical audio", "copied or overlapping audio"
 
 
+@dataclass(frozen=True)
+class DataRequest:
+    """How the user asked for a data set: enough to read it again."""
+
+    data: str
+    """A name, or an absolute path."""
+    group_by: str | None = None
+    columns: dict[str, str] | None = None
+
+
 class Entry(NamedTuple):
     id: str
-    label: int
+    labels: tuple[int, ...]
     fold: str
     group: str | None
     frames: int
@@ -25,7 +37,7 @@ class Entry(NamedTuple):
     source: str | None
     silent: bool = False
     sketch: str = ""
-    """See `features.sketch`. Empty in what the first release wrote."""
+    """See `audio.sketch`. Empty in what the first release wrote."""
     copy_set: int | None = None
     """A number that the clip shares with its copies in this data set."""
 
@@ -58,10 +70,33 @@ def fold_slug(fold: str) -> str:
 
 
 @dataclass(frozen=True)
+class CatalogIdentity:
+    """What a run depends on. Moving or touching the files changes none of it."""
+
+    clips: int
+    classes: list[str]
+    audio: str
+    labels: str
+    folds: str
+
+
+@dataclass(frozen=True)
+class CatalogDocument:
+    origin: Origin
+    task: str
+    classes: list[str]
+    folding: str
+    skipped: dict[str, str]
+    clips: dict[str, list[object]]
+    """A column for each field of `Entry`."""
+
+
+@dataclass(frozen=True)
 class Catalog:
     origin: Origin
+    task: str
     classes: list[str]
-    split: str
+    folding: str
     """One of official folds, given folds, given split, split by group and split by file."""
     entries: list[Entry]
     skipped: dict[str, str]
@@ -78,55 +113,62 @@ class Catalog:
 
     @property
     def has_made_folds(self) -> bool:
-        return self.split.startswith("split by")
+        return self.folding.startswith("split by")
 
     @cached_property
     def grouped_share(self) -> float:
         return sum(bool(entry.group) for entry in self.entries) / len(self.entries)
 
     @property
-    def split_in_words(self) -> str:
-        """`split`, with the share of clips that it holds for where some have no group."""
-        if self.split != "split by group" or self.grouped_share == 1:
-            return self.split
+    def folding_in_words(self) -> str:
+        """`folding`, with the share of clips that it holds for where some have no group."""
+        if self.folding != "split by group" or self.grouped_share == 1:
+            return self.folding
         percent = min(max(round(100 * self.grouped_share), 1), 99)
         return f"split by group for {percent}% of clips, else by file"
-
-    @cached_property
-    def labels(self) -> np.ndarray:
-        return np.array([entry.label for entry in self.entries])
 
     @cached_property
     def frames(self) -> np.ndarray:
         return np.array([entry.frames for entry in self.entries])
 
-    def in_folds(self, folds: list[str]) -> np.ndarray:
+    @cached_property
+    def label_numbers(self) -> np.ndarray:
+        """Each clip's classes, (clips, the most that any has), filled out with -1."""
+        width = max(max(len(entry.labels) for entry in self.entries), 1)
+        return np.array([(*entry.labels, *[-1] * width)[:width] for entry in self.entries])
+
+    def truth(self, clips: np.ndarray) -> Truth:
+        """For clips' numbers in an array of any shape, with a last axis of classes added."""
+        truth = np.zeros((*clips.shape, len(self.classes) + 1), np.int8)
+        np.put_along_axis(truth, self.label_numbers[clips], 1, axis=-1)
+        return truth[..., :-1]
+
+    def names_of(self, entry: Entry) -> str:
+        return ", ".join(self.classes[label] for label in entry.labels) or "nothing"
+
+    def in_folds(self, folds: Sequence[str]) -> np.ndarray:
         return np.flatnonzero([entry.fold in folds for entry in self.entries])
 
-    def identity(self) -> dict[str, Any]:
-        """What a run depends on. Moving or touching the files changes none of it."""
-        return {
-            "clips": len(self.entries),
-            "classes": self.classes,
-            "audio": digest([entry.fingerprint for entry in self.entries]),
-            "labels": digest([entry.label for entry in self.entries]),
-            "folds": digest([entry.fold for entry in self.entries]),
-        }
+    def identity(self) -> CatalogIdentity:
+        is_single = self.task == "single"
+        return CatalogIdentity(
+            len(self.entries),
+            self.classes,
+            digest([entry.fingerprint for entry in self.entries]),
+            digest([entry.labels[0] if is_single else entry.labels for entry in self.entries]),
+            digest([entry.fold for entry in self.entries]),
+        )
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "origin": dataclasses.asdict(self.origin),
-            "classes": self.classes,
-            "split": self.split,
-            "skipped": self.skipped,
-            "clips": dict(zip(Entry._fields, zip(*self.entries, strict=True), strict=True)),
-        }
+    def to_document(self) -> CatalogDocument:
+        columns = dict(zip(Entry._fields, map(list, zip(*self.entries, strict=True)), strict=True))
+        return CatalogDocument(
+            self.origin, self.task, self.classes, self.folding, self.skipped, columns
+        )
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Self:
-        count = len(content["clips"]["id"])
-        columns = {name: [value] * count for name, value in Entry._field_defaults.items()}
-        columns |= content["clips"]
-        entries = list(map(Entry, *(columns[name] for name in Entry._fields)))
-        origin = Origin(**content["origin"])
-        return cls(origin, content["classes"], content["split"], entries, content["skipped"])
+    def from_document(cls, stored: CatalogDocument) -> Self:
+        rows = zip(*(stored.clips[name] for name in Entry._fields), strict=True)
+        entries = msgspec.convert(list(rows), list[Entry])
+        return cls(
+            stored.origin, stored.task, stored.classes, stored.folding, entries, stored.skipped
+        )

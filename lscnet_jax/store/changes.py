@@ -3,18 +3,18 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from lscnet_jax.progress import some
 from lscnet_jax.store.catalog import Catalog
+from lscnet_jax.system.progress import some
 
 
 def positions_in(current: Catalog, stored: Catalog) -> list[int] | None:
     """Where each stored clip is now, or None unless both hold the same audio and labels."""
     places: dict[tuple[str, str], deque[int]] = defaultdict(deque)
     for place, entry in enumerate(current.entries):
-        places[entry.fingerprint, current.classes[entry.label]].append(place)
+        places[entry.fingerprint, current.names_of(entry)].append(place)
     positions = []
     for entry in stored.entries:
-        if not (same := places[entry.fingerprint, stored.classes[entry.label]]):
+        if not (same := places[entry.fingerprint, stored.names_of(entry)]):
             return None
         positions.append(same.popleft())
     is_whole = len(positions) == len(current.entries) and current.classes == stored.classes
@@ -43,9 +43,9 @@ def describe_changes(stored: Catalog, current: Catalog) -> list[str]:
             removed.append(old.id)
 
     relabelled = [
-        f"{old.id} from {stored.classes[old.label]} to {current.classes[new.label]}"
+        f"{old.id} from {stored.names_of(old)} to {current.names_of(new)}"
         for old, new in pairs
-        if stored.classes[old.label] != current.classes[new.label]
+        if stored.names_of(old) != current.names_of(new)
     ]
     edited = [old.id for old, new in pairs if old.fingerprint != new.fingerprint]
     causes = [

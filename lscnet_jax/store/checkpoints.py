@@ -3,20 +3,53 @@
 import contextlib
 import uuid
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 import orbax.checkpoint as ocp
 import xxhash
 from etils import epath
 
-from lscnet_jax import hosts
 from lscnet_jax.config import flatten
-from lscnet_jax.errors import StoreError
-from lscnet_jax.progress import log
-from lscnet_jax.store.files import DamagedError
+from lscnet_jax.errors import DamagedError, StoreError
+from lscnet_jax.store.migrations import Content as Tree
+from lscnet_jax.store.migrations import upgraded_checkpoint
+from lscnet_jax.system import hosts
+from lscnet_jax.system.progress import log
 
-Tree = dict[str, Any]
+_VECTORS = ("params", "statistics", "normalisation")
+
+
+class Checkpoint(NamedTuple):
+    vectors: list[np.ndarray]
+    """The network's parameters, running statistics and input normalisation."""
+    optimiser: list[np.ndarray]
+    """The leaves of Optax's state."""
+    sums: np.ndarray
+    """Of the loss and accuracy, by epoch."""
+    validation: np.ndarray
+    seconds: np.ndarray
+
+    def to_tree(self) -> Tree:
+        """Without empty arrays, which Orbax refuses."""
+        leaves = {str(i): leaf for i, leaf in enumerate(self.optimiser)}
+        vectors = dict(zip(_VECTORS, self.vectors, strict=True))
+        return self._asdict() | {
+            "vectors": {name: vector for name, vector in vectors.items() if vector.size},
+            "optimiser": {k: v for k, v in leaves.items() if v.size}
+            | {"leaves": np.array(len(leaves))},
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        empty, leaves = np.zeros(0, np.float32), tree["optimiser"]
+        return cls(
+            [tree["vectors"].get(name, empty) for name in _VECTORS],
+            [leaves.get(str(i), empty) for i in range(int(leaves["leaves"]))],
+            tree["sums"],
+            tree["validation"],
+            tree["seconds"],
+        )
 
 
 def _checksum(tree: Tree) -> np.ndarray:
@@ -52,7 +85,8 @@ class Checkpoints:
         names = [path.name for path in self.folder.iterdir()] if self.folder.exists() else []
         return sorted(int(name) for name in names if name.isdigit())
 
-    def save(self, step: int, tree: Tree) -> None:
+    def save(self, step: int, checkpoint: Checkpoint) -> None:
+        tree = checkpoint.to_tree()
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with self._manager(writing=True) as manager:
@@ -64,12 +98,12 @@ class Checkpoints:
                 f"Cannot write a checkpoint to {self.folder}: {cause}. Earlier ones are whole."
             ) from error
 
-    def restore(self, step: int) -> Tree:
+    def restore(self, step: int) -> Checkpoint:
         try:
             with self._manager(writing=False) as manager:
                 tree = dict(manager.restore(step, args=ocp.args.StandardRestore()))
             if np.array_equal(tree.pop("checksum"), _checksum(tree)):
-                return tree
+                return Checkpoint.from_tree(upgraded_checkpoint(tree))
             cause = "its checksum does not match"
         except PermissionError:
             raise
@@ -77,7 +111,7 @@ class Checkpoints:
             cause = type(error).__name__
         raise DamagedError(f"The checkpoint {self.folder / str(step)} is damaged ({cause}).")
 
-    def restore_newest(self) -> tuple[int, Tree] | None:
+    def restore_newest(self) -> tuple[int, Checkpoint] | None:
         """The newest sound checkpoint. Damaged ones are moved aside, never deleted."""
         for step in reversed(self.steps()):
             try:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from etils import epath
 
 from lscnet_jax.store import records
-from lscnet_jax.store.files import write_whole
+from lscnet_jax.system.files import write_whole
 
 
 def write_curves(folder: epath.Path, curves: Mapping[str, Sequence[float]], epochs: range) -> None:

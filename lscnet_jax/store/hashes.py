@@ -5,19 +5,26 @@ import os
 import stat
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from etils import epath
 
+from lscnet_jax.audio.recording import file_identity
 from lscnet_jax.errors import StoreError
-from lscnet_jax.features.recording import file_source
-from lscnet_jax.parallel import ordered_map
-from lscnet_jax.progress import progress
-from lscnet_jax.store.files import read_document, write_document
+from lscnet_jax.store.documents import read_document, write_document
+from lscnet_jax.system.progress import progress
+from lscnet_jax.system.workers import ordered_map
 
 HASHES = "hashes"
 _CLOCK_TICK_NS = 2 * 10**9  # On FAT. A second change within a tick leaves a file's times alone.
 _FILES_A_TASK = 64
+
+
+@dataclass(frozen=True)
+class _Document:
+    files: dict[str, str]
+    """Hashes by stamp."""
 
 
 def _stamp(path: str) -> str | None:
@@ -35,7 +42,7 @@ def _stamp(path: str) -> str | None:
 def _hash_of(path: str) -> str:
     """Empty for a file that cannot be read. Extraction says why."""
     try:
-        return file_source(path) if Path(path).is_file() else ""
+        return file_identity(path) if Path(path).is_file() else ""
     except OSError:
         return ""
 
@@ -54,7 +61,7 @@ def content_hashes(paths: Sequence[str], memory: Path) -> list[str]:
     """A hash of each file. `memory` is a document that only saves time: it may be lost."""
     remembered: dict[str, str] = {}
     with contextlib.suppress(OSError, StoreError):
-        remembered = read_document(epath.Path(memory), HASHES)["files"]
+        remembered = read_document(epath.Path(memory), HASHES, _Document).files
     stamps = {path: _stamp(path) for path in paths}
     hashes = {
         path: remembered[stamp] for path, stamp in stamps.items() if stamp and stamp in remembered
@@ -64,5 +71,5 @@ def content_hashes(paths: Sequence[str], memory: Path) -> list[str]:
     lasting = {stamp: hashes[path] for path, stamp in stamps.items() if stamp and hashes[path]}
     if lasting != remembered:
         with contextlib.suppress(OSError, StoreError):
-            write_document(epath.Path(memory), HASHES, {"files": lasting}, sync=False)
+            write_document(epath.Path(memory), HASHES, _Document(lasting), sync=False)
     return [hashes[path] for path in paths]

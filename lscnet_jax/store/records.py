@@ -5,7 +5,7 @@ from typing import IO
 
 import google_crc32c
 
-from lscnet_jax.store.files import DamagedError
+from lscnet_jax.errors import DamagedError
 
 
 def _masked_crc(data: bytes) -> bytes:

@@ -6,25 +6,21 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from etils import epath
 
 from lscnet_jax.config import Config, FeatureConfig
-from lscnet_jax.errors import StoreError
+from lscnet_jax.config.fields import Value
+from lscnet_jax.errors import DamagedError, StoreError
 from lscnet_jax.features.frames import EXTRACTOR_VERSION, Frames
 from lscnet_jax.store import records
-from lscnet_jax.store.catalog import Catalog, fold_slug
-from lscnet_jax.store.files import (
-    DamagedError,
-    check_extractor,
-    is_remote,
-    read_document,
-    whole_file,
-    write_document,
-)
+from lscnet_jax.store.catalog import Catalog, CatalogDocument, DataRequest, fold_slug
+from lscnet_jax.store.changes import positions_in
+from lscnet_jax.store.documents import check_extractor, read_document, write_document
 from lscnet_jax.store.leases import Lease
+from lscnet_jax.system.files import is_remote, whole_file
 
 MANIFEST = "shards.json"
 SHARD_PATTERN = "lscnet-*.tfrecord-*"
@@ -49,10 +45,10 @@ class Codec:
 
         self._example, self._frame_shape = vars(tf_example_pb2)["Example"], features.frame_shape
 
-        def tensor(*shape: Any) -> Any:
+        def tensor(*shape: int | None) -> tfds.Tensor:
             return tfds.Tensor(shape=shape, dtype=np.float32, encoding="bytes")
 
-        self.spec: Any = tfds.FeaturesDict(
+        self.spec = tfds.FeaturesDict(
             {
                 "id": tfds.Text(),
                 "label": tfds.ClassLabel(names=list(classes)),
@@ -118,6 +114,16 @@ def find_damage(path: epath.Path, offsets: list[int]) -> str | None:
 
 
 @dataclass(frozen=True)
+class _Manifest:
+    key: str
+    request: DataRequest
+    extractor: int
+    features: dict[str, Value]
+    catalog: CatalogDocument
+    shards: list[Shard]
+
+
+@dataclass(frozen=True)
 class Shards:
     """A prepared data set. Its catalog lists the clips in the order of the shards' records."""
 
@@ -125,27 +131,27 @@ class Shards:
     features: FeatureConfig
     catalog: Catalog
     shards: list[Shard]
-    source: dict[str, Any]
-    """The `data` and `group_by` that the shards were prepared from."""
+    request: DataRequest
     key: str
     """A hash of all that went into them."""
     record_numbers: np.ndarray | None = None
-    """Each clip's record, where the catalog was `rearranged`."""
+    """Each clip's record, where the catalog was put `in_order_of` another."""
     leases: tuple[Lease, ...] = dataclasses.field(default=(), compare=False, repr=False)
     """They keep the cache from being pruned of these shards, and of their audio."""
 
     @classmethod
     def open(cls, folder: epath.Path) -> Self:
-        content = read_document(folder / MANIFEST, "shards")
-        shards = [Shard(*shard) for shard in content["shards"]]
-        check_extractor(content["extractor"], folder)
-        features = Config.stored({"features": content["features"]}).features
-        catalog = Catalog.from_json(content)
-        return cls(folder, features, catalog, shards, content["source"], content["key"])
+        stored = read_document(folder / MANIFEST, "shards", _Manifest)
+        check_extractor(stored.extractor, folder)
+        features = Config.stored({"features": stored.features}).features
+        catalog = Catalog.from_document(stored.catalog)
+        return cls(folder, features, catalog, stored.shards, stored.request, stored.key)
 
-    def rearranged(self, positions: Sequence[int], folds: Sequence[str]) -> Self:
-        """The same records for reading, with the clips at `positions` in order, in other folds."""
-        pairs = zip(positions, folds, strict=True)
+    def in_order_of(self, catalog: Catalog) -> Self | None:
+        """The same records, read in another catalog's order and folds. None if its clips differ."""
+        if (positions := positions_in(self.catalog, catalog)) is None:
+            return None
+        pairs = zip(positions, (entry.fold for entry in catalog.entries), strict=True)
         entries = [self.catalog.entries[i]._replace(fold=fold) for i, fold in pairs]
         catalog = dataclasses.replace(self.catalog, entries=entries)
         known = self.record_numbers
@@ -203,12 +209,8 @@ class Shards:
         )
 
     def write_manifest(self) -> None:
-        content = {
-            "key": self.key,
-            "source": self.source,
-            "extractor": EXTRACTOR_VERSION,
-            "features": dataclasses.asdict(self.features),
-            **self.catalog.to_json(),
-            "shards": self.shards,
-        }
-        write_document(self.folder / MANIFEST, "shards", content)
+        features, catalog = dataclasses.asdict(self.features), self.catalog.to_document()
+        manifest = _Manifest(
+            self.key, self.request, EXTRACTOR_VERSION, features, catalog, self.shards
+        )
+        write_document(self.folder / MANIFEST, "shards", manifest)

@@ -10,8 +10,8 @@ import shutil
 
 from etils import epath
 
-from lscnet_jax.store.files import is_remote, whole_file
 from lscnet_jax.store.shards import MANIFEST, PARTS, SHARD_PATTERN, STAGED, Shards
+from lscnet_jax.system.files import is_remote, whole_file
 
 
 def _remove_tree(folder: epath.Path) -> None:

@@ -3,15 +3,17 @@
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from lscnet_jax.config import AugmentConfig
+from lscnet_jax.config import AugmentConfig, parts
+from lscnet_jax.errors import ConfigError
 from lscnet_jax.features.frames import FLOOR
 from lscnet_jax.models.levels import band_positions, decibels_of, power_of
 
-Crops = Float[Array, "source time frequency channel"]
+Crops = Float[Array, "crop time frequency channel"]
 COLOUR_WAVES = 8
 _MOST_UNEVEN_DB = 40  # Between two crops that are mixed.
 _LOWEST_CUT = 0.55  # As a share of the bands: 3 kHz by default.
@@ -46,7 +48,7 @@ def _shift(crops: Crops, bands: Array) -> Crops:
     return crops[:, :, below] * (1 - fraction) + crops[:, :, jnp.minimum(below + 1, top)] * fraction
 
 
-def _colouring(normal: Float[Array, "source waves"], bands: int) -> Float[Array, "source bands"]:
+def _colouring(normal: Float[Array, "crop waves"], bands: int) -> Float[Array, "crop bands"]:
     """Smooth curves over frequency, of mean square 1, as of another microphone or room.
 
     They are sums of cosines, and the slow ones weigh most.
@@ -84,19 +86,19 @@ def _lowpass(power: Array, draw: Array, probability: float) -> Array:
 
 def make_example(
     tape: Float[Array, "frames cells"],
-    offset: Int[Array, " source"],
-    frames: Int[Array, " source"],
-    start: Int[Array, " source"],
+    offset: Int[Array, " crop"],
+    frames: Int[Array, " crop"],
+    start: Int[Array, " crop"],
     uniform: Float[Array, " draws"],
-    colour: Float[Array, "source waves"],
+    colour: Float[Array, "crop waves"],
     *,
     config: AugmentConfig,
     window: int,
     bands: int,
-) -> tuple[Float[Array, "time frequency channel"], Float[Array, " source"]]:
-    """One training input in dB, and each source's share of its label.
+) -> tuple[Float[Array, "time frequency channel"], Float[Array, " crop"]]:
+    """One training input in dB, and each crop's share of its label.
 
-    A source's clip lies on the tape from `offset` for `frames`, and wraps around at its ends.
+    A crop's clip lies on the tape from `offset` for `frames`, and wraps around at its ends.
     Frames are flat there: given an axis of one channel, XLA copies the whole tape in every call.
     """
     draws, steps = Draws(*uniform), jnp.arange(window)
@@ -117,3 +119,13 @@ def make_example(
     if config.lowpass_probability:
         power = _lowpass(power, draws.lowpass, config.lowpass_probability)
     return decibels_of(power * 10 ** (config.gain_db * _signed(draws.gain) / 10)), shares
+
+
+def own_augmentation(name: str, seed: Array, x: Float[Array, "time frequency channel"]) -> Array:
+    """The user's function of a random key and one example."""
+    given = f"(time, frequency, channel) = {x.shape}"
+    with parts.running(f"{name}, given {given},"):
+        changed = parts.find(name)(jax.random.key(seed), x)
+    if (shape := getattr(changed, "shape", type(changed).__name__)) != x.shape:
+        raise ConfigError(f"{name} must return an array of the shape {given}, not {shape}.")
+    return jnp.asarray(changed, x.dtype)

@@ -6,16 +6,16 @@ Both ways give the compiled step the same numbers.
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from flax import jax_utils
 
-from lscnet_jax import hosts
-from lscnet_jax.progress import log
 from lscnet_jax.store.run import Run
 from lscnet_jax.store.shards import Shards
+from lscnet_jax.system import hosts
+from lscnet_jax.system.progress import log
 from lscnet_jax.training.augment import margin_frames
 from lscnet_jax.training.sampler import Sampler
 from lscnet_jax.training.step import Inputs
@@ -23,7 +23,17 @@ from lscnet_jax.training.step import Inputs
 _LEAST_TAPE_FRAMES = 4096
 
 
-def _stack(trees: Sequence[Any]) -> Any:
+Tree = TypeVar("Tree")
+
+
+class Load(NamedTuple):
+    """What one call of the compiled steps takes."""
+
+    tape: jax.Array | np.ndarray
+    inputs: Inputs
+
+
+def _stack(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
@@ -72,7 +82,7 @@ class Feed:
             spans[crops] = frames.features[reach[crops] % len(frames.features)]
         return spans.reshape(len(clips), -1, spans[0, 0].size)
 
-    def load(self, samplers: Sequence[Sampler], steps: Sequence[range]) -> tuple[Any, Inputs]:
+    def load(self, samplers: Sequence[Sampler], steps: Sequence[range]) -> Load:
         """The tape and the inputs, with axes (device, fold, step), for some steps of each fold."""
         pairs = list(zip(samplers, steps, strict=True))
         examples = _stack([_stack([each.examples(step) for step in run]) for each, run in pairs])
@@ -83,9 +93,11 @@ class Feed:
         weight = np.broadcast_to(self._weight[:, None, None], clips.shape[:-1])
         if not self.streams:
             tape, offsets = self._resident
-            return tape, Inputs(examples, offsets[clips], self._frames[clips], weight, rates)
+            return Load(tape, Inputs(examples, offsets[clips], self._frames[clips], weight, rates))
         tape = self._spans(clips, examples.start)
         offset = np.arange(clips[0].size, dtype=np.int32).reshape(clips.shape[1:]) * self._span
         examples = examples._replace(start=np.full_like(clips, self._margin))
         frames = np.full_like(clips, self._span)
-        return tape, Inputs(examples, np.broadcast_to(offset, clips.shape), frames, weight, rates)
+        return Load(
+            tape, Inputs(examples, np.broadcast_to(offset, clips.shape), frames, weight, rates)
+        )

@@ -1,77 +1,33 @@
 """One model in training: its state on the host, its curves, its checkpoints and its outcome."""
 
 import math
-from typing import Any
 
+import jax
 import numpy as np
 
-from lscnet_jax import hosts, metrics
 from lscnet_jax.errors import LscnetError
-from lscnet_jax.models.networks import Network
-from lscnet_jax.progress import log
-from lscnet_jax.scoring import Scorer
-from lscnet_jax.store.bundle import Variables
-from lscnet_jax.store.checkpoints import Checkpoints
+from lscnet_jax.evaluation.out_of_fold import OutOfFold
+from lscnet_jax.models import families
+from lscnet_jax.models.variables import Variables
+from lscnet_jax.store.checkpoints import Checkpoint
 from lscnet_jax.store.curves import write_curves
-from lscnet_jax.store.files import DamagedError
-from lscnet_jax.store.run import Outcome, Run, Split
+from lscnet_jax.store.outcome import Devices, HeldOut, TrainingFacts
+from lscnet_jax.store.run import Run, Split
 from lscnet_jax.store.shards import Shards
+from lscnet_jax.system import hosts
+from lscnet_jax.system.progress import log
+from lscnet_jax.tasks.decision import Pooled
+from lscnet_jax.training.finished import checkpoints_of, score_folds
 from lscnet_jax.training.sampler import Sampler
-from lscnet_jax.training.step import State
+from lscnet_jax.training.step import State, StepPlan
 from lscnet_jax.training.survey import Survey
-from lscnet_jax.variables import Tree, initial_values, shapes_of
+from lscnet_jax.training.vectors import Vectors
 
 _VALIDATIONS = 10
 
 
 class DivergedError(LscnetError):
     """The loss or the weights stopped being finite numbers."""
-
-
-def checkpoints_of(run: Run, split: Split) -> Checkpoints:
-    return Checkpoints(run.folder_of(split) / "checkpoints")
-
-
-def final_variables(run: Run, split: Split) -> Variables:
-    """A finished model's weights, or if those are damaged its last checkpoint's."""
-    try:
-        return run.weights(split)
-    except DamagedError:
-        network = Network(run.config.model, len(run.catalog.classes))
-        tree = checkpoints_of(run, split).restore(run.facts(split)["steps"])
-        return State(**tree["state"]).variables(shapes_of(network, len(run.config.features.inputs)))
-
-
-def is_done(run: Run, split: Split) -> bool:
-    """Whether a model is finished, with sound weights and scores. It needs no checkpoint then."""
-    if not run.is_finished(split):
-        return False
-    try:
-        run.weights(split)
-        run.outcome(split)
-    except DamagedError as error:
-        log.warning("%s Mending %s.", error, split.name)
-        return False
-    return True
-
-
-def score_folds(run: Run, shards: Shards, variables: Variables, folds: list[str]) -> np.ndarray:
-    return Scorer(run.bare_model(variables)).score_shards(shards, run.catalog.in_folds(folds))
-
-
-def mend(run: Run, split: Split, shards: Shards) -> bool:
-    """Score a finished model again from its final weights. False if there are none to be had."""
-    try:
-        variables = final_variables(run, split) if run.is_finished(split) else None
-    except DamagedError:
-        variables = None
-    if not all(hosts.exchange(variables is not None)) or variables is None:
-        return False
-    scores = [score_folds(run, shards, variables, own) for own in (split.test, split.validation)]
-    with hosts.together():
-        if hosts.is_primary():
-            run.finish(split, variables, Outcome(scores[0], scores[1], run.facts(split)))
-    return True
 
 
 class Fold:
@@ -81,40 +37,46 @@ class Fold:
         split: Split,
         shards: Shards,
         survey: Survey,
-        shapes: Tree,
+        plan: StepPlan,
         start: Variables | None,
     ) -> None:
-        self.run, self.split, self._shards, self._shapes = run, split, shards, shapes
+        self.run, self.split, self._shards, self._plan = run, split, shards, plan
         self.sampler = Sampler(run, split, survey)
         self._checkpoints = checkpoints_of(run, split)
-        variables = initial_values(shapes, self.sampler.rng("weights"))
-        variables["normalisation"] = survey.normalisation(self.sampler.clips, run.config.model)
-        if start:  # Everything but the head, and with the normalisation that it learned under.
-            variables = start | {"params": start["params"] | {"head": variables["params"]["head"]}}
-        self.state = State.initial(variables)
+        self.state = plan.initial_state(self._initial_variables(survey, start))
         self.step = self._saved_step = 0
         self.seconds = 0.0
         self._sums = np.zeros((run.config.train.epochs, 2))
         self._validation = np.full(run.config.train.epochs, np.nan)
         self._resume()
 
-    def _tree(self) -> Tree:
-        return {
-            "state": self.state._asdict(),
-            "sums": self._sums,
-            "validation": self._validation,
-            "seconds": np.array(self.seconds),
-        }
+    def _initial_variables(self, survey: Survey, start: Variables | None) -> Variables:
+        blueprint = self._plan.blueprint
+        fresh = families.initial_variables(blueprint, self.sampler.rng("weights"))
+        if start:  # Everything but the head, and with the normalisation that it learned under.
+            return start | {"params": start["params"] | {"head": fresh["params"]["head"]}}
+        statistics = survey.statistics(self.sampler.clips)
+        return fresh | {"normalisation": families.network_of(blueprint).normalisation(statistics)}
+
+    def _checkpoint(self) -> Checkpoint:
+        optimiser, seconds = jax.tree.leaves(self.state.optimiser), np.array(self.seconds)
+        return Checkpoint(
+            list(self.state.vectors), optimiser, self._sums, self._validation, seconds
+        )
 
     def _resume(self) -> None:
-        with hosts.together():
-            found = self._checkpoints.restore_newest() if hosts.is_primary() else None
+        found = hosts.on_primary(self._checkpoints.restore_newest)
         if not (step := hosts.exchange(found[0] if found else 0)[0]):
             return
-        tree = hosts.from_primary(found[1] if found else self._tree())
-        self.state, self.seconds = State(**tree["state"]), float(tree["seconds"])
-        self._sums, self._validation = np.array(tree["sums"]), np.array(tree["validation"])
-        self.step = self._saved_step = step
+        saved = hosts.from_primary(found[1] if found else self._checkpoint())
+        fresh, structure = jax.tree.flatten(self.state.optimiser)
+        leaves = [
+            np.asarray(leaf, like.dtype).reshape(like.shape)
+            for leaf, like in zip(saved.optimiser, fresh, strict=True)
+        ]
+        self.state = State(Vectors(*saved.vectors), structure.unflatten(leaves))
+        self._sums, self._validation = np.array(saved.sums), np.array(saved.validation)
+        self.seconds, self.step, self._saved_step = float(saved.seconds), step, step
         log.info("Resuming %s at step %d of %d.", self.split.name, step, self.sampler.steps)
 
     @property
@@ -139,17 +101,16 @@ class Fold:
         before, self.step = self.step, self.step + len(scores)
         return bool(self.split.validation) and self.step // period > before // period
 
-    def _score(self, folds: list[str]) -> np.ndarray:
-        return score_folds(self.run, self._shards, self.state.variables(self._shapes), folds)
+    def _variables(self) -> Variables:
+        return self.state.vectors.variables(self._plan.shapes)
 
-    def validate(self) -> np.ndarray:
+    def validate(self) -> Pooled[np.ndarray]:
         """Score the inner fold, for the curves. It picks nothing: the last epoch is always kept."""
-        catalog, probabilities = self.run.catalog, self._score(self.split.validation)
-        if len(probabilities):
-            labels = catalog.labels[catalog.in_folds(self.split.validation)]
-            hits = metrics.predicted(probabilities, catalog.classes) == labels
-            self._validation[self.step // self.sampler.steps_per_epoch - 1] = hits.mean()
-        return probabilities
+        scores = score_folds(self.run, self._shards, self._variables(), self.split.validation)
+        if self.split.validation:
+            accuracy = OutOfFold.on_scored_folds(self.run, [self.split], [scores]).accuracy()
+            self._validation[self.step // self.sampler.steps_per_epoch - 1] = accuracy
+        return scores
 
     def _curves(self) -> dict[str, list[float]]:
         loss, accuracy = (self._sums / self.sampler.steps_per_epoch).T.tolist()
@@ -158,28 +119,39 @@ class Fold:
             curves["validation/accuracy"] = self._validation.tolist()
         return curves
 
+    def _write(self) -> None:
+        per_epoch = self.sampler.steps_per_epoch
+        if epochs := range(self._saved_step // per_epoch, self.step // per_epoch):
+            write_curves(self.run.folder / "tensorboard" / self.split.name, self._curves(), epochs)
+        self._checkpoints.save(self.step, self._checkpoint())
+
     def save(self) -> None:
         if self.step == self._saved_step:
             return
-        if not all(np.isfinite(vector).all() for vector in self.state):
+        if not all(np.isfinite(vector).all() for vector in self.state.vectors):
             raise self._diverged(self.step)
-        per_epoch = self.sampler.steps_per_epoch
-        with hosts.together():
-            if hosts.is_primary():
-                if epochs := range(self._saved_step // per_epoch, self.step // per_epoch):
-                    folder = self.run.folder / "tensorboard" / self.split.name
-                    write_curves(folder, self._curves(), epochs)
-                self._checkpoints.save(self.step, self._tree())
+        hosts.on_primary(self._write)
         self._saved_step = self.step
 
-    def finish(self, facts: dict[str, Any]) -> None:
+    def _facts(self, streamed: bool) -> TrainingFacts:
+        device = jax.local_devices()[0]
+        return TrainingFacts(
+            families.count_parameters(self._plan.blueprint),
+            families.count_macs(self._plan.blueprint),
+            self._plan.precision,
+            Devices(device.platform, device.device_kind, jax.device_count(), hosts.count()),
+            streamed,
+            self.step,
+            self.seconds,
+            {k: [None if math.isnan(x) else x for x in v] for k, v in self._curves().items()},
+        )
+
+    def finish(self, streamed: bool) -> None:
         """Save the last step, score the test fold with it, and mark the model finished."""
-        validation = self.validate()
+        validation, variables = self.validate(), self._variables()
         self.save()
-        test = self._score(self.split.test)
-        curves = {k: [None if math.isnan(x) else x for x in v] for k, v in self._curves().items()}
-        facts = facts | {"steps": self.step, "seconds": self.seconds, "curves": curves}
-        with hosts.together():
-            if hosts.is_primary():
-                variables = self.state.variables(self._shapes)
-                self.run.finish(self.split, variables, Outcome(test, validation, facts))
+        held_out = HeldOut(
+            score_folds(self.run, self._shards, variables, self.split.test), validation
+        )
+        outcome = self.run.outcome(self.split)
+        hosts.on_primary(lambda: outcome.write(variables, held_out, self._facts(streamed)))

@@ -7,41 +7,43 @@ one, and neither the device count nor streaming changes what the network sees.
 import functools
 import math
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from lscnet_jax import windows
 from lscnet_jax.config import TrainConfig
-from lscnet_jax.models.networks import widths_of
+from lscnet_jax.features import windows
+from lscnet_jax.models.families import embedding_size
 from lscnet_jax.store.run import Run, Split
 from lscnet_jax.training.augment import COLOUR_WAVES, Draws
 from lscnet_jax.training.survey import Survey
 
 
 class Examples(NamedTuple):
-    """A batch. The axis `source` has length 2 where pairs of crops are mixed, else 1."""
+    """A batch. The axis `crop` has length 2 where pairs of crops are mixed, else 1."""
 
-    clip: Any
-    """(batch, source)"""
-    start: Any
-    """(batch, source): each crop's first frame."""
-    label: Any
-    """(batch, source)"""
-    draws: Any
+    clip: np.ndarray
+    """(batch, crop)"""
+    start: np.ndarray
+    """(batch, crop): each crop's first frame."""
+    truth: np.ndarray
+    """(batch, crop, classes)"""
+    draws: np.ndarray
     """(batch, len(Draws._fields)): uniform numbers for the augmentation."""
-    keep: Any
+    keep: np.ndarray
     """(batch, embedding): dropout's mask."""
-    colour: Any
-    """(batch, source, COLOUR_WAVES): normal numbers for each crop's colouring."""
+    colour: np.ndarray
+    """(batch, crop, COLOUR_WAVES): normal numbers for each crop's colouring."""
+    seed: np.ndarray
+    """(batch,): for the user's own parts."""
 
 
 class Rates(NamedTuple):
     """How far one step moves each part of the state."""
 
-    learning: Any
-    statistics: Any
-    active: Any
+    learning: np.ndarray
+    statistics: np.ndarray
+    active: np.ndarray
     """False for a step past the fold's end, which only fills out a call."""
 
 
@@ -69,12 +71,12 @@ def steps_per_epoch(run: Run, split: Split) -> int:
 class Sampler:
     def __init__(self, run: Run, split: Split, survey: Survey) -> None:
         self._config, self._catalog, self._survey = run.config, run.catalog, survey
-        self._window = run.window_frames
+        self._window, self._embedding = run.window_frames, embedding_size(run.blueprint)
         self._key = [run.config.train.seed, zlib.crc32(split.name.encode())]
         self.clips = run.catalog.in_folds(split.train)
         self.steps_per_epoch = steps_per_epoch(run, split)
         self.steps = self.steps_per_epoch * run.config.train.epochs
-        shares, labels = crops_per_epoch(run, split), run.catalog.labels[self.clips]
+        shares, labels = crops_per_epoch(run, split), run.catalog.label_numbers[self.clips, 0]
         if run.config.train.balance_classes:
             shares = shares / np.bincount(labels, shares)[labels]
         self._shares = np.cumsum(shares) / shares.sum()
@@ -94,7 +96,10 @@ class Sampler:
         return rng.permutation(clips).reshape(self.steps_per_epoch, -1)
 
     def _partners(self, clips: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        candidates, labels = self._clips_at(rng.random((len(clips), 8))), self._catalog.labels
+        candidates, labels = (
+            self._clips_at(rng.random((len(clips), 8))),
+            self._catalog.label_numbers[:, 0],
+        )
         if self._config.augment.mixing == "mixup":
             return candidates[:, 0]
         first_unlike = (labels[candidates] != labels[clips][:, None]).argmax(axis=1)
@@ -121,16 +126,18 @@ class Sampler:
         # Every run depends on the order of these draws, so a new one goes last.
         starts = self._starts(clips, rng)
         draws = rng.random((len(clips), Draws._fields.index("lowpass")), np.float32)
-        keep = rng.random((len(clips), widths_of(model).embedding), np.float32) >= model.dropout
+        keep = rng.random((len(clips), self._embedding), np.float32) >= model.dropout
         colour = rng.standard_normal((*clips.shape, COLOUR_WAVES), np.float32)
         draws = np.column_stack([draws, rng.random(len(clips), np.float32)])
-        labels = self._catalog.labels[clips].astype(np.int32)
-        return Examples(clips.astype(np.int32), starts, labels, draws, keep, colour)
+        seeds = rng.integers(2**31 - 1, size=len(clips), dtype=np.int32)
+        truth = self._catalog.truth(clips)
+        return Examples(clips.astype(np.int32), starts, truth, draws, keep, colour, seeds)
 
     def rates(self, step: int) -> Rates:
         train = self._config.train
         return Rates(
-            np.float32(learning_rate(train, min(step, self.steps - 1), self.steps)),
-            np.float32(max(2 / (step + 2), 0.05)),  # The first batches replace the initial values.
-            np.bool_(step < self.steps),
+            np.array(learning_rate(train, min(step, self.steps - 1), self.steps), np.float32),
+            # The first batches replace the initial values.
+            np.array(max(2 / (step + 2), 0.05), np.float32),
+            np.array(step < self.steps),
         )

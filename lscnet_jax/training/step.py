@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,127 +10,129 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from lscnet_jax.config import Config
+from lscnet_jax.config import AugmentConfig
+from lscnet_jax.models import families
+from lscnet_jax.models.blueprint import Blueprint
 from lscnet_jax.models.kernels import Batch
-from lscnet_jax.models.networks import Network
-from lscnet_jax.training.augment import make_example
+from lscnet_jax.models.variables import Variables
+from lscnet_jax.tasks.task import task_named
+from lscnet_jax.training.augment import make_example, own_augmentation
+from lscnet_jax.training.optimisers import Optimiser
 from lscnet_jax.training.sampler import Examples, Rates
-from lscnet_jax.variables import Tree, pack, shapes_of, unpack
+from lscnet_jax.training.vectors import Vector, Vectors, pack
 
 AXIS = "devices"
 
 
-class State(NamedTuple):
-    """One fold's model and optimiser, in flat vectors."""
+class State(NamedTuple, Generic[Vector]):
+    """One fold's model and optimiser."""
 
-    params: Any
-    statistics: Any
-    normalisation: Any
-    first_moment: Any
-    second_moment: Any
-    step: Any
-
-    @classmethod
-    def initial(cls, variables: Tree) -> "State":
-        params, statistics = pack(variables["params"]), pack(variables["batch_stats"])
-        zeros, normalisation = np.zeros_like(params), pack(variables["normalisation"])
-        return cls(params, statistics, normalisation, zeros, zeros, np.int32(0))
-
-    def variables(self, shapes: Tree) -> Tree:
-        vectors = {
-            "params": self.params,
-            "batch_stats": self.statistics,
-            "normalisation": self.normalisation,
-        }
-        return {name: unpack(vector, shapes[name]) for name, vector in vectors.items()}
+    vectors: Vectors[Vector]
+    optimiser: optax.OptState
 
 
 class Inputs(NamedTuple):
     """One device's part of one step."""
 
     examples: Examples
-    offset: Any
-    frames: Any
-    """Where on the tape each source's clip lies."""
-    weight: Any
+    offset: np.ndarray
+    frames: np.ndarray
+    """Where on the tape each crop's clip lies."""
+    weight: np.ndarray
     """1 for an example, 0 for a filler that evens out the devices."""
     rates: Rates
 
 
-class Program(NamedTuple):
+class StepPlan(NamedTuple):
     """All that the compiled step depends on."""
 
-    config: Config
-    classes: int
-    window: int
+    blueprint: Blueprint
+    task: str
+    augment: AugmentConfig
+    optimiser_name: str
+    batch_size: int
+    label_smoothing: float
     precision: str
     has_fillers: bool
 
     @property
-    def network(self) -> Network:
-        return Network(self.config.model, self.classes, jnp.dtype(self.precision))
+    def shapes(self) -> Variables:
+        return families.shapes_of(self.blueprint)
 
     @property
-    def shapes(self) -> Tree:
-        return shapes_of(self.network, len(self.config.features.inputs))
+    def optimiser(self) -> Optimiser:
+        return Optimiser(self.optimiser_name, self.shapes["params"])
+
+    def initial_state(self, variables: Variables) -> State[np.ndarray]:
+        vectors = Vectors.of(variables)
+        return State(vectors, jax.device_get(self.optimiser.initial_state(vectors.params)))
 
 
-def _step(program: Program, tape: Array, state: State, inputs: Inputs) -> tuple[State, Array]:
-    config, shapes, examples = program.config, program.shapes, inputs.examples
-    normalisation = unpack(state.normalisation, shapes["normalisation"])
-    shape = {"window": program.window, "bands": config.features.frame_shape[0]}
-    make = functools.partial(make_example, tape, config=config.augment, **shape)
-    x, shares = jax.vmap(make)(
-        inputs.offset, inputs.frames, examples.start, examples.draws, examples.colour
-    )
-    targets = (shares[..., None] * jax.nn.one_hot(examples.label, program.classes)).sum(axis=1)
-    weight = inputs.weight / config.train.batch_size
-
-    def loss_of(params: Tree) -> tuple[Array, Any]:
-        statistics = unpack(state.statistics, shapes["batch_stats"])
-        output, changed = program.network.apply(
-            {"params": params, "batch_stats": statistics, "normalisation": normalisation},
-            x,
-            Batch(inputs.weight if program.has_fillers else None, AXIS),
-            examples.keep / (1 - config.model.dropout),
-            mutable=["batch_stats"],
+def _batch(plan: StepPlan, tape: Array, inputs: Inputs) -> tuple[Array, Array]:
+    """The augmented windows and their targets."""
+    examples, (window, bands, _) = inputs.examples, plan.blueprint.window_shape
+    make = functools.partial(make_example, tape, config=plan.augment, window=window, bands=bands)
+    each = (inputs.offset, inputs.frames, examples.start, examples.draws, examples.colour)
+    x, shares = jax.vmap(make)(*map(jnp.asarray, each))
+    if plan.augment.function != "none":
+        x = jax.vmap(functools.partial(own_augmentation, plan.augment.function))(
+            jnp.asarray(examples.seed), x
         )
-        smoothed = optax.smooth_labels(targets, config.train.label_smoothing)
-        loss = (weight * optax.softmax_cross_entropy(output.logits, smoothed)).sum()
-        hits = (weight * (output.logits.argmax(axis=1) == targets.argmax(axis=1))).sum()
-        return loss, (changed["batch_stats"], jnp.stack([loss, hits]))
+    return x, jnp.asarray(task_named(plan.task).targets(examples.truth, shares))
 
-    params = unpack(state.params, shapes["params"])
-    gradient, (statistics, scores) = jax.grad(loss_of, has_aux=True)(params)
+
+def step(
+    plan: StepPlan, tape: Array, state: State[Array], inputs: Inputs
+) -> tuple[State[Array], Array]:
+    """The next state, and the batch's loss and accuracy."""
+    task, examples, rates = task_named(plan.task), inputs.examples, inputs.rates
+    x, targets = _batch(plan, tape, inputs)
+    variables, weight = state.vectors.variables(plan.shapes), inputs.weight / plan.batch_size
+
+    def loss_of(params: Variables) -> tuple[Array, tuple[Variables, Array]]:
+        output, changed = families.network_of(plan.blueprint, jnp.dtype(plan.precision)).apply(
+            variables | {"params": params},
+            x,
+            Batch(jnp.asarray(inputs.weight) if plan.has_fillers else None, AXIS),
+            examples.keep / (1 - plan.blueprint.model.dropout),
+            mutable=["batch_stats"],
+            rngs={"dropout": jax.random.key(examples.seed[0] + 1)},
+        )
+        loss = jnp.sum(weight * task.loss(output.logits, targets, plan.label_smoothing))
+        hits = jnp.sum(weight * task.training_hits(output.logits, targets))
+        return loss, (dict(changed["batch_stats"]), jnp.stack([loss, hits]))
+
+    gradient, (statistics, scores) = jax.grad(loss_of, has_aux=True)(variables["params"])
     gradient, scores = jax.lax.psum((pack(gradient, jnp), scores), AXIS)
-    return _update(state, gradient, pack(statistics, jnp), inputs.rates), scores
-
-
-def _update(state: State, gradient: Array, batch: Array, rates: Rates) -> State:
-    """A step of Adam, and of BatchNorm's running statistics."""
-    adam: Any = optax.scale_by_adam()
-    before = optax.ScaleByAdamState(state.step, state.first_moment, state.second_moment)
-    direction, moments = adam.update(gradient, before)
-    params = state.params - rates.learning * direction
-    statistics = optax.incremental_update(batch, state.statistics, rates.statistics)
-    new = State(params, statistics, state.normalisation, moments.mu, moments.nu, moments.count)
-    return jax.tree.map(lambda a, b: jnp.where(rates.active, a, b), new, state)
+    params, optimiser = plan.optimiser.step(
+        state.vectors.params, gradient, state.optimiser, rates.learning
+    )
+    statistics = optax.incremental_update(
+        pack(statistics, jnp), state.vectors.statistics, rates.statistics
+    )
+    new = State(state.vectors._replace(params=params, statistics=statistics), optimiser)
+    return jax.tree.map(lambda a, b: jnp.where(rates.active, a, b), new, state), scores
 
 
 @functools.lru_cache(8)
-def compile_steps(program: Program) -> Callable[[State, Array, Inputs], tuple[State, Array]]:
+def compile_steps(
+    plan: StepPlan,
+) -> Callable[[State[Array], Array | np.ndarray, Inputs], tuple[State[Array], Array]]:
     """(state, tape, inputs) -> (state, loss and accuracy by step).
 
     State has the leading axes (device, fold), and inputs (device, fold, step).
     """
 
-    def one_fold(state: State, tape: Array, inputs: Inputs) -> tuple[State, Array]:
+    def one_fold(state: State[Array], tape: Array, inputs: Inputs) -> tuple[State[Array], Array]:
         # Left alone, an accelerator would multiply float32 numbers at a lower precision.
-        with jax.default_matmul_precision("highest" if program.precision == "float32" else None):
-            return jax.lax.scan(functools.partial(_step, program, tape), state, inputs)
+        with jax.default_matmul_precision("highest" if plan.precision == "float32" else None):
+            is_one_step = len(inputs.weight) == 1
+            return jax.lax.scan(
+                functools.partial(step, plan, tape), state, inputs, unroll=is_one_step
+            )
 
-    def all_folds(state: State, tape: Array, inputs: Inputs) -> tuple[State, Array]:
-        if len(state.step) > 1:
+    def all_folds(state: State[Array], tape: Array, inputs: Inputs) -> tuple[State[Array], Array]:
+        if len(inputs.weight) > 1:
             return jax.vmap(one_fold, (0, None, 0))(state, tape, inputs)
         state, inputs = jax.tree.map(lambda x: x[0], (state, inputs))
         return jax.tree.map(lambda x: x[None], one_fold(state, tape, inputs))

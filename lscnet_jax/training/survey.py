@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from lscnet_jax import hosts, windows
-from lscnet_jax.config import ModelConfig
+from lscnet_jax.features import windows
 from lscnet_jax.features.frames import Frames
 from lscnet_jax.models.levels import RANGE_DB
+from lscnet_jax.models.network import InputStatistics
 from lscnet_jax.store.shards import Shards
+from lscnet_jax.system import hosts
+from lscnet_jax.tasks.salience import salience
 
 _EMPTY_DB = -79.0  # Within 1 dB of what the front end gives for nothing at all.
 _LOUD_DB = 30.0
@@ -26,17 +28,11 @@ class Survey(NamedTuple):
     salience: np.ndarray
     """A running total of the windows' weights. Each clip's add up to 1."""
 
-    def normalisation(self, clips: np.ndarray, model: ModelConfig) -> dict[str, np.ndarray]:
-        """The network's `normalisation` variables for training on `clips`, which count alike."""
+    def statistics(self, clips: np.ndarray) -> InputStatistics:
+        """Over `clips`, each of which counts alike."""
         mean, square = self.moments[clips].mean(axis=0)
-        values = {"mean": mean, "scale": np.sqrt(np.maximum(square - mean**2, 1e-2))}
-        if model.level == "relative":
-            values = {
-                "mean": np.full_like(mean, -RANGE_DB / 2),
-                "scale": np.full_like(mean, RANGE_DB / 4),
-                "bandwidth": self.bandwidths[clips].max(keepdims=True),
-            }
-        return {name: value.astype(np.float32) for name, value in values.items()}
+        deviation = np.sqrt(np.maximum(square - mean**2, 1e-2))
+        return InputStatistics(mean, deviation, float(self.bandwidths[clips].max()))
 
 
 def _bandwidth(frames: Frames) -> float:
@@ -71,7 +67,7 @@ def survey(shards: Shards, window: int) -> Survey:
                 moments[clip], bandwidths[clip] = _moments(frames.features), _bandwidth(frames)
                 level_db = frames.level_db[windows.window_index(len(frames.level_db), window)]
                 levels = windows.levels_of(level_db.astype(np.float64))
-                weights[first[clip] : first[clip + 1]] = windows.salience(levels, window_s)
+                weights[first[clip] : first[clip + 1]] = salience(levels, window_s)
     return Survey(
         hosts.total(moments), hosts.total(bandwidths), first, np.cumsum(hosts.total(weights))
     )

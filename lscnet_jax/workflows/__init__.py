@@ -1,1 +1,1 @@
-"""The jobs that users ask for: the Python API, which the command line only forwards to."""
+"""The public functions, one for each command."""

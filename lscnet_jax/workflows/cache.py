@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from lscnet_jax.errors import ConfigError
 from lscnet_jax.store.cache import DOWNLOADS, limit_bytes, sweep
-from lscnet_jax.store.cache_entries import CacheEntry
-from lscnet_jax.store.files import PathLike, local_cache_folder
+from lscnet_jax.system.cache_entries import CacheEntry
+from lscnet_jax.system.files import PathLike, local_cache_folder
 
 
 class CacheContents(NamedTuple):

@@ -3,10 +3,11 @@
 import importlib.util
 import json
 
-from lscnet_jax import trained
+from lscnet_jax.config import parts
 from lscnet_jax.errors import ConfigError, StoreError
+from lscnet_jax.inference import loading
 from lscnet_jax.store.bundle import write_bundle
-from lscnet_jax.store.files import PathLike, as_path, write_whole
+from lscnet_jax.system.files import PathLike, as_path, write_whole
 
 _BY_SUFFIX = {".onnx": "onnx", ".stablehlo": "stablehlo"}
 # Any other ending is taken as part of a bundle folder's name, as in model-v1.2.
@@ -38,14 +39,16 @@ def export(
     *,
     format: str | None = None,
     float16: bool = False,
+    code: parts.Code = None,
 ) -> str:
     """Write a work folder's or a bundle's model to `out`, which must not exist. Returns its path.
 
     `format` is `bundle`, `stablehlo` or `onnx`; by default it follows the extension of `out`.
     """
+    parts.allow(code)
     path = as_path(out)
     format = _format_of(path.suffix.lower(), format)
-    model = trained.load_model(workdir)
+    model = loading.load_model(workdir)
     if format == "bundle":
         write_bundle(path, model, float16=float16)
         return str(path)

@@ -4,18 +4,17 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from lscnet_jax.audio.recording import Recording
 from lscnet_jax.config import MEL_INPUTS, STFT_INPUTS
+from lscnet_jax.config.presets import ConfigLike, load_config
 from lscnet_jax.errors import AudioError, ConfigError
 from lscnet_jax.features.frontend import front_end
-from lscnet_jax.features.recording import Recording
-from lscnet_jax.presets import ConfigLike, load_config
 from lscnet_jax.reporting.spectrograms import Panels, draw_parts, narrowed
 from lscnet_jax.store import outputs
-from lscnet_jax.store.files import PathLike, as_path, write_whole
+from lscnet_jax.system.files import PathLike, as_path, write_whole
 
 MAX_FILES = 12
 _KINDS = ("png", "svg", "pdf", "jpg")
@@ -26,7 +25,7 @@ def plot(
     out: PathLike,
     config: ConfigLike = "quick",
     *,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Mapping[str, object] | None = None,
     cache: PathLike | None = None,
 ) -> str:
     """Draw each file's spectrograms and their parts in one picture. Returns its path."""
@@ -38,17 +37,19 @@ def plot(
         raise ConfigError(f"One picture holds from 1 to {MAX_FILES} files, not {len(files)}.")
     outputs.refuse_foreign(target, outputs.is_picture)
 
-    def features(recording: Recording, inputs: tuple[str, ...]) -> np.ndarray:
+    def features(file: PathLike, inputs: tuple[str, ...]) -> tuple[np.ndarray, float]:
         front = front_end(dataclasses.replace(settings, inputs=inputs, pool_stft=False))
-        pieces = front.stream([recording.blocks(settings.sample_rate_hz)])
-        return narrowed(frames.features for _, frames in pieces)
+        reading = Recording.from_file(os.fspath(file)).read(settings.sample_rate_hz)
+        picture = narrowed(frames.features for _, frames in front.stream([reading]))
+        return picture, reading.facts().seconds
 
     panels, errors = [], []
     for file in files:
-        recording = Recording.from_file(os.fspath(file))
-        stft, mel = features(recording, STFT_INPUTS), features(recording, MEL_INPUTS)
-        panels.append(Panels(Path(file).name, recording.seconds, stft, mel))
-        errors += [f"{file}: {recording.error}"] if recording.error else []
+        try:
+            (stft, seconds), (mel, _) = features(file, STFT_INPUTS), features(file, MEL_INPUTS)
+            panels.append(Panels(Path(file).name, seconds, stft, mel))
+        except AudioError as error:
+            errors.append(f"{file}: {error}")
     if errors:
         raise AudioError("; ".join(errors))
     write_whole(target, draw_parts(panels, settings, kind))

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lscnet_jax.classifier import EVENT_THRESHOLD, Classifier, Embeddings, Prediction, expand
+from lscnet_jax.audio.finding import expand
+from lscnet_jax.config import parts
 from lscnet_jax.errors import AudioError, ConfigError
-from lscnet_jax.events import Event
-from lscnet_jax.progress import log
+from lscnet_jax.inference.classifier import EVENT_THRESHOLD, Classifier, Embeddings, Prediction
 from lscnet_jax.store import outputs
-from lscnet_jax.store.files import PathLike, as_path, whole_file
+from lscnet_jax.system.files import PathLike, as_path, whole_file
+from lscnet_jax.system.progress import log
+from lscnet_jax.tasks.events import Event
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -21,10 +23,13 @@ def predict(
     *,
     fold: str | None = None,
     threshold: float = 0,
+    code: parts.Code = None,
     cache: PathLike | None = None,
 ) -> list[Prediction]:
     """Label files and folders with a work folder, a bundle, or by default the bundled model."""
-    return Classifier.load(model, fold=fold, cache=cache).predict(paths, threshold=threshold)
+    return Classifier.load(model, fold=fold, code=code, cache=cache).predict(
+        paths, threshold=threshold
+    )
 
 
 def timeline(
@@ -34,12 +39,13 @@ def timeline(
     out: PathLike = "timelines",
     fold: str | None = None,
     threshold: float = EVENT_THRESHOLD,
+    code: parts.Code = None,
     cache: PathLike | None = None,
 ) -> dict[str, list[Event] | AudioError]:
     """Each file's events, or why it has none. `out` gets a CSV, labels and a picture of each."""
     from lscnet_jax.reporting.timelines import TimelineFiles
 
-    classifier = Classifier.load(model, fold=fold, cache=cache)
+    classifier = Classifier.load(model, fold=fold, code=code, cache=cache)
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     files = [file for path in listed for file in expand(path)]
     targets = {file: TimelineFiles.of(file, as_path(out)) for file in files}
@@ -64,13 +70,14 @@ def embed(
     *,
     out: PathLike,
     fold: str | None = None,
+    code: parts.Code = None,
     cache: PathLike | None = None,
 ) -> Embeddings:
     """Write `paths` and `embeddings`, a row a file, to the `.npz` file `out`."""
     if as_path(out).suffix.lower() != ".npz":
         raise ConfigError(f"--out must name an .npz file, not {out}.")
     outputs.refuse_foreign(as_path(out), outputs.is_embeddings)
-    result = Classifier.load(model, fold=fold, cache=cache).embed(paths)
+    result = Classifier.load(model, fold=fold, code=code, cache=cache).embed(paths)
     if result.paths:
         with whole_file(as_path(out)) as file:
             np.savez(file, paths=np.array(result.paths, str), embeddings=result.vectors)

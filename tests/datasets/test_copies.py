@@ -7,9 +7,9 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lscnet_jax.audio.sketch import MOST_LANDMARKS, Sketcher, landmarks_of
 from lscnet_jax.datasets.copies import find_copies, find_known
 from lscnet_jax.datasets.folds import linked
-from lscnet_jax.features.sketch import MOST_LANDMARKS, Sketcher, landmarks_of
 from tests.scenes import scene
 from tests.support import CLASSES, sound
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from lscnet_jax.datasets import fetching
 from lscnet_jax.errors import DownloadError
+from lscnet_jax.system import fetching
 from tests.support import snapshot
 
 CONTENT = random.Random(0).randbytes(2**19)

@@ -13,11 +13,11 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lscnet_jax.datasets.files import find_audio
-from lscnet_jax.errors import ConfigError
-from lscnet_jax.features import libsndfile, packets
-from lscnet_jax.features.decoders import decode
-from lscnet_jax.features.recording import Recording
+from lscnet_jax.audio import libsndfile, packets
+from lscnet_jax.audio.decoders import decode
+from lscnet_jax.audio.finding import find_audio
+from lscnet_jax.audio.recording import Recording
+from lscnet_jax.errors import AudioError, ConfigError
 
 RATE = 32000
 ID3V2 = b"ID3\3\0\0\0\0\x20\0" + bytes(4096)
@@ -58,14 +58,13 @@ def encoded(form, codec, samples=SOUND, rate=RATE, video_s=0, layout="mono", **o
 
 
 def heard(recording):
-    samples = np.concatenate([[], *recording.blocks(RATE)])
-    assert recording.error is None
-    return samples
+    return recording.samples(RATE)[0]
 
 
 def refusal(recording):
-    list(recording.blocks(RATE))
-    return recording.error or "no error"
+    with pytest.raises(AudioError) as error:
+        heard(recording)
+    return str(error.value)
 
 
 @pytest.fixture

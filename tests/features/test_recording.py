@@ -4,7 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from lscnet_jax.features.recording import Recording
+from lscnet_jax.audio.recording import Recording
+from lscnet_jax.errors import AudioError
 from tests.support import write
 
 RATE = 48000
@@ -15,7 +16,11 @@ def tone(rate=RATE, seconds=1.0):
 
 
 def read(recording, rate=8000):
-    return np.concatenate([[], *recording.blocks(rate)])
+    return recording.samples(rate)[0]
+
+
+def facts(recording):
+    return recording.samples(8000)[1]
 
 
 def write_m4a(path, samples):
@@ -47,8 +52,7 @@ def write_kind(path, kind, samples):
 def test_every_format_is_read_by_its_content(tmp_path, kind):
     recording = Recording.from_file(str(write_kind(tmp_path / "wrong.WAV", kind, tone())))
     samples = read(recording)
-    assert recording.error is None
-    assert recording.seconds == pytest.approx(1, abs=0.09)
+    assert facts(recording).seconds == pytest.approx(1, abs=0.09)
     np.testing.assert_allclose(samples[400:7600], tone(8000)[400:7600], atol=0.04)
 
 
@@ -58,8 +62,8 @@ def test_every_format_is_refused_when_truncated(tmp_path, kind):
         tmp_path / "cut", kind, np.random.default_rng(0).normal(0, 0.1, RATE * 4).astype("f")
     )
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    read(recording := Recording.from_file(str(path)))
-    assert "truncated" in recording.error or "cut short" in recording.error
+    with pytest.raises(AudioError, match=r"truncated|cut short"):
+        read(Recording.from_file(str(path)))
 
 
 @pytest.mark.parametrize("kind", [("WAV", "PCM_16"), ("MP3", "MPEG_LAYER_III"), ("M4A", "AAC")])
@@ -71,8 +75,8 @@ def test_a_segment_is_that_part_of_the_file(tmp_path, kind):
     )
     whole, part = (read(Recording.from_file(path, *times), RATE) for times in ((), (3.5, 4.25)))
     np.testing.assert_allclose(part, whole[168000:204000], atol=2e-3)
-    read(late := Recording.from_file(path, 7, 8))
-    assert "past the file's end" in late.error
+    with pytest.raises(AudioError, match="past the file's end"):
+        read(Recording.from_file(path, 7, 8))
 
 
 @pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (11025, 2), (96000, 6)])
@@ -100,8 +104,8 @@ def test_bad_files_give_their_causes(tmp_path):
     write(tmp_path / "none.wav", np.zeros(0))
     causes = {"empty": "empty", "text": "not audio", "nan": "NaN", "none": "no samples"}
     for name, cause in (causes | {"absent": "no such file"}).items():
-        read(recording := Recording.from_file(str(tmp_path / f"{name}.wav")))
-        assert cause in recording.error
+        with pytest.raises(AudioError, match=cause):
+            read(Recording.from_file(str(tmp_path / f"{name}.wav")))
 
 
 def test_a_header_that_claims_an_absurd_length_is_refused_unread(tmp_path):
@@ -109,22 +113,20 @@ def test_a_header_that_claims_an_absurd_length_is_refused_unread(tmp_path):
     content = bytearray(path.read_bytes())
     content[21:26] = struct.pack(">BI", content[21] | 0x0F, 2**32 - 1)  # 2^36 - 1 samples.
     path.write_bytes(content)
-    recording = Recording.from_file(str(path))
-    assert not list(recording.blocks(8000))
-    assert "past the limit" in recording.error
+    reading = Recording.from_file(str(path)).read(8000)
+    assert not list(reading)
+    with pytest.raises(AudioError, match="past the limit"):
+        reading.facts()
 
 
 def test_a_lossless_copy_has_the_same_fingerprint(tmp_path):
     pcm = (tone() * 32767).astype(np.int16)
     files = [("a.wav", pcm), ("b.flac", pcm), ("c.wav", pcm[1:])]
-    a, b, c = (Recording.from_file(str(write(tmp_path / n, x, RATE))) for n, x in files)
-    for each in (a, b, c):
-        read(each)
+    a, b, c = (facts(Recording.from_file(str(write(tmp_path / n, x, RATE)))) for n, x in files)
     assert a.fingerprint == b.fingerprint != c.fingerprint
 
 
 def test_energy_above_the_nyquist_frequency_is_measured():
     t = np.arange(96000) / 96000
     recording = Recording.from_array(np.sin(2e3 * t) / 4 + np.sin(2e5 * t) / 2, 96000)
-    read(recording)
-    assert recording.unheard == pytest.approx(0.8, abs=0.01)
+    assert facts(recording).unheard == pytest.approx(0.8, abs=0.01)

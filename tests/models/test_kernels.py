@@ -5,13 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from lscnet_jax.models import cpu_winograd, kernels
+from lscnet_jax.models import kernels
+from lscnet_jax.models.cpu import winograd
 from lscnet_jax.models.kernels import Batch
 
 
 @pytest.fixture(autouse=True)
 def _winograd_at_any_size(monkeypatch):
-    monkeypatch.setattr(cpu_winograd, "_MIN_PRODUCTS", 0)
+    monkeypatch.setattr(winograd, "_MIN_PRODUCTS", 0)
 
 
 def normal(*shape):
@@ -63,7 +64,7 @@ def test_convolution(shape, size, outputs):
 
 
 def test_convolution_in_chunks(monkeypatch):
-    monkeypatch.setattr(cpu_winograd, "_CHUNK_BYTES", 2**14)
+    monkeypatch.setattr(winograd, "_CHUNK_BYTES", 2**14)
     x, kernel = normal(6, 6, 11, 8), normal(3, 3, 8, 9)
     assert "scan" in str(jax.make_jaxpr(kernels.convolve)(x, kernel))
     assert_paths_agree(kernels.convolve, x, kernel)

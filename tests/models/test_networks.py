@@ -5,18 +5,25 @@ import numpy as np
 import pytest
 from flax import traverse_util
 
-from lscnet_jax.config import ModelConfig
-from lscnet_jax.models import kernels
+from lscnet_jax.config import MEL_INPUTS, FeatureConfig, ModelConfig
+from lscnet_jax.models import families, kernels
 from lscnet_jax.models.blocks import FrequencySelfCalibration
+from lscnet_jax.models.blueprint import Blueprint
 from lscnet_jax.models.kernels import Batch
-from lscnet_jax.models.networks import Network
-from lscnet_jax.variables import count_parameters, initial_values, pack, shapes_of
+from lscnet_jax.models.scratch import BuiltIn as Network
+from lscnet_jax.training.vectors import pack
+
+
+def blueprint_of(network, channels):
+    return Blueprint(
+        FeatureConfig(inputs=MEL_INPUTS[:channels]), network.config, 8, network.classes
+    )
 
 
 def random_variables(network, channels):
     """Initial values, disturbed so that no gain is 1 and no offset 0."""
     rng = np.random.default_rng(0)
-    variables = initial_values(shapes_of(network, channels), rng)
+    variables = families.initial_variables(blueprint_of(network, channels), rng)
     return jax.tree.map(
         lambda x: x + rng.uniform(-0.2, 0.2, x.shape).astype(x.dtype) * (x.ndim == 1), variables
     )
@@ -52,14 +59,16 @@ def test_calibration_block_is_equations_16_to_19():
 @pytest.mark.parametrize("depth", [13, 19, 25])
 def test_depth_counts_convolutions(architecture, depth):
     network = Network(ModelConfig(architecture=architecture, depth=depth, width=1.0), 10)
-    leaves = traverse_util.flatten_dict(shapes_of(network, 1)["params"]).values()
+    leaves = traverse_util.flatten_dict(
+        families.shapes_of(blueprint_of(network, 1))["params"]
+    ).values()
     assert sum(leaf.ndim == 4 for leaf in leaves) == depth
 
 
 @pytest.mark.parametrize(("depth", "count"), [(13, 540_516), (19, 883_026), (25, 1_353_120)])
 def test_parameters_match_table_2(depth, count):
     network = Network(ModelConfig(depth=depth, width=1.0, contrast_channel=False), 10)
-    assert count_parameters(network, 1) == pytest.approx(count, rel=0.01)
+    assert families.count_parameters(blueprint_of(network, 1)) == pytest.approx(count, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from safetensors.numpy import load_file
 
 import lscnet_jax
 from lscnet_jax.errors import StoreError
-from lscnet_jax.store import files
+from lscnet_jax.store.documents import read_document, write_document
+from lscnet_jax.system import files
 from tests.support import snapshot
 
 SCORES = ("accuracy", "balanced_accuracy", "macro_f1", "clips", "per_class", "parameters")
@@ -68,7 +69,10 @@ def test_the_same_command_resumes_an_interrupted_run_in_its_default_folder(answe
     assert f"Resuming fold1 at step {answers['interrupted_at_step']}" in caplog.text
     assert "An earlier release began" in caplog.text
     name = "folds/fold1/probabilities.safetensors"
-    resumed, unbroken = (load_file(Path(each, name))["test"] for each in (folder, "finished"))
+    resumed, unbroken = (
+        load_file(folder / name)["test.probabilities"],
+        load_file(f"finished/{name}")["test"],
+    )
     np.testing.assert_allclose(resumed, unbroken, atol=2e-3)
 
 
@@ -97,7 +101,7 @@ def test_a_study_keeps_its_runs_and_takes_another_fold(answers):
 
 def test_a_bundle_is_a_start_for_fine_tuning(answers):
     lscnet_jax.train("new", answers["settings"], init_from="bundle", workdir="w", folds=[])
-    assert lscnet_jax.Classifier.load("w").model.model.level == "absolute"
+    assert lscnet_jax.Classifier.load("w").model.blueprint.model.level == "absolute"
 
 
 @pytest.mark.parametrize(
@@ -110,6 +114,6 @@ def test_a_bundle_is_a_start_for_fine_tuning(answers):
 )
 def test_another_extractors_work_is_refused(answers, path, kind):
     path = files.as_path(path)
-    files.write_document(path, kind, files.read_document(path, kind) | {"extractor": 2})
+    write_document(path, kind, read_document(path, kind, dict) | {"extractor": 2})
     with pytest.raises(StoreError, match="version 2 of the feature extractor"):
         lscnet_jax.evaluate("finished" if kind == "run" else "bundle", "shards")

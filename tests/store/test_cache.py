@@ -9,9 +9,11 @@ import pytest
 import lscnet_jax
 from lscnet_jax import cli, prepare
 from lscnet_jax.errors import ConfigError
-from lscnet_jax.store import compiled, hashes
-from lscnet_jax.store.files import as_path, read_document, write_document
-from lscnet_jax.workflows import shard_keys
+from lscnet_jax.preparation import keys
+from lscnet_jax.store import hashes
+from lscnet_jax.store.documents import read_document, write_document
+from lscnet_jax.system import compiled
+from lscnet_jax.system.files import as_path
 from tests.support import TINY, snapshot, sound, write, write_classes
 
 HOLD = """
@@ -36,8 +38,8 @@ def put(path, content="x"):
 def test_only_content_and_the_format_version_name_a_shard_folder(monkeypatch):
     monkeypatch.setattr(hashes, "_CLOCK_TICK_NS", 0)
     folder, path = prepared("a").folder, Path("a/tone/tone00.wav")
-    hash_of, read = hashes.file_source, []
-    monkeypatch.setattr(hashes, "file_source", lambda path: read.append(path) or hash_of(path))
+    hash_of, read = hashes.file_identity, []
+    monkeypatch.setattr(hashes, "file_identity", lambda path: read.append(path) or hash_of(path))
     path.chmod(0o600)
     path.touch()
     for _ in range(2):
@@ -47,7 +49,7 @@ def test_only_content_and_the_format_version_name_a_shard_folder(monkeypatch):
     before = path.stat()
     os.utime(write(path, sound("tone", 99)), ns=(before.st_atime_ns, before.st_mtime_ns))
     changed = prepare("a", TINY, cache="cache").folder
-    monkeypatch.setattr(shard_keys, "VERSION", 99)
+    monkeypatch.setattr(keys, "VERSION", 99)
     assert len({folder, changed, prepare("a", TINY, cache="cache").folder}) == 3
 
 
@@ -97,8 +99,8 @@ def test_compiled_programs_are_bounded(monkeypatch):
 
 def test_evaluate_prepares_pruned_shards_again(sounds, own_workdir):
     path = as_path(own_workdir / "run.json")
-    run = read_document(path, "run")
-    run["source"]["shards"] = str(prepare(sounds, TINY, cache="cache").folder)
+    run = read_document(path, "run", dict)
+    run["shards"] = str(prepare(sounds, TINY, cache="cache").folder)
     write_document(path, "run", run)
     assert "shards" in {entry.kind for entry in lscnet_jax.cache(prune=True, cache="cache").removed}
     trained = json.loads((own_workdir / "results.json").read_text())

@@ -11,7 +11,7 @@ from lscnet_jax import cli
 from lscnet_jax.errors import StoreError
 from lscnet_jax.reporting import figures
 from lscnet_jax.store import outputs
-from lscnet_jax.store.files import as_path
+from lscnet_jax.system.files import as_path
 from tests.support import snapshot
 
 

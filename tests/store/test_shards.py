@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lscnet_jax import prepare
+from lscnet_jax.errors import DamagedError
 from lscnet_jax.store import records
-from lscnet_jax.store.files import DamagedError
 from tests.support import CLASSES, TINY
 
 READ_WITH_TENSORFLOW = """
@@ -53,7 +53,7 @@ def test_tfds_reads_the_metadata_and_the_records(sounds):
     with (shards.folder / info.splits["fold1"].filenames[0]).open("rb") as file:
         example = info.features.deserialize_example_np(records.read_record(file, 0))
     entry, [frames] = shards.catalog.entries[0], shards.read([0])
-    assert (example["id"].decode(), example["label"]) == (entry.id, entry.label)
+    assert (example["id"].decode(), example["label"]) == (entry.id, entry.labels[0])
     assert example["features"].shape == (32, 16, 1)
     np.testing.assert_array_equal(example["features"], frames.features)
     np.testing.assert_array_equal(example["level_db"], frames.level_db)

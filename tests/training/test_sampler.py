@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 
 from lscnet_jax import prepare
+from lscnet_jax.store.run import Run
 from lscnet_jax.training.sampler import Sampler, learning_rate
 from lscnet_jax.training.survey import survey
-from lscnet_jax.workflows.train import new_run
 from tests.support import TINY, sound, write
 
 
 def draw(data, **settings):
     config = TINY.override(settings)
     shards = prepare(data, config)
-    run = new_run("unused", config, shards)
+    run = Run.on(shards, config, "unused")
     sampler = Sampler(run, run.split("1"), survey(shards, 16))
     steps = [sampler.examples(step) for step in range(10 * sampler.steps_per_epoch)]
     return shards.catalog, *(
@@ -24,7 +24,9 @@ def test_neither_test_nor_validation_clips_are_drawn_even_as_partners(sounds):
         sounds, augment={"mixing": "between_class"}, train={"validation": True}
     )
     assert set(clips.ravel()) == set(catalog.in_folds(["3", "4", "5"]))
-    assert (catalog.labels[clips[:, 0]] != catalog.labels[clips[:, 1]]).mean() > 0.99
+    assert (
+        catalog.label_numbers[clips[:, 0], 0] != catalog.label_numbers[clips[:, 1], 0]
+    ).mean() > 0.99
 
 
 def test_a_rare_class_is_drawn_as_often_as_the_others(own_sounds):
@@ -32,7 +34,7 @@ def test_a_rare_class_is_drawn_as_often_as_the_others(own_sounds):
         path.unlink()
     catalog, clips, _ = draw(own_sounds)
     np.testing.assert_allclose(
-        np.bincount(catalog.labels[clips[:, 0]]) / len(clips), 1 / 3, atol=0.02
+        np.bincount(catalog.label_numbers[clips[:, 0], 0]) / len(clips), 1 / 3, atol=0.02
     )
 
 

@@ -4,9 +4,9 @@ import pytest
 from flax import jax_utils
 
 from lscnet_jax import prepare
+from lscnet_jax.store.run import Run
 from lscnet_jax.training.loop import Trainer
 from lscnet_jax.training.step import compile_steps
-from lscnet_jax.workflows.train import new_run
 from tests.support import TINY
 
 
@@ -21,13 +21,13 @@ def first_step(shards, monkeypatch, devices, **settings):
             "replicate",
             lambda tree: jax.tree.map(lambda x: np.stack([x] * len(chosen)), tree),
         )
-        run = new_run("unused", TINY.override({"train": settings}), shards)
+        run = Run.on(shards, TINY.override({"train": settings}), "unused")
         trainer = Trainer(run, shards)
         fold = trainer.fold(run.split("1"))
         tape, inputs = trainer.feed.load([fold.sampler], [range(1)])
         state = jax_utils.replicate(jax.tree.map(lambda x: np.asarray(x)[None], fold.state))
-    state, scores = compile_steps(trainer.program)(state, tape, inputs)
-    return [np.asarray(x)[-1, 0] for x in (state.first_moment, state.statistics, scores)]
+    state, scores = compile_steps(trainer.plan)(state, tape, inputs)
+    return [np.asarray(x)[-1, 0] for x in (state.optimiser[0].mu, state.vectors.statistics, scores)]
 
 
 def test_a_step_agrees_on_any_number_of_devices(sounds, monkeypatch):

@@ -1,17 +1,18 @@
 import json
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from lscnet_jax import Config, ablate, prepare
+from lscnet_jax import Config, ablate, evaluate, prepare
 from lscnet_jax.errors import ConfigError, DataError, StoreError
-from lscnet_jax.parallel import cores
-from lscnet_jax.study import STUDIES, load_study
-from lscnet_jax.workflows import jobs
-from lscnet_jax.workflows.noise import Backgrounds, at_ratio
-from tests.support import RATE, TINY, read_csv, snapshot, sound, write
+from lscnet_jax.studies import jobs
+from lscnet_jax.studies.noise import Backgrounds, at_ratio
+from lscnet_jax.studies.plans import STUDIES, load_study
+from lscnet_jax.system.workers import cores
+from tests.support import RATE, TINY, read_csv, snapshot, sound, write, write_classes
 
 VARIANTS = {
     "normal": {},
@@ -48,6 +49,29 @@ def test_a_study_compares_variants_and_takes_new_seeds_without_redoing_old_ones(
     assert (tmp_path / "w/study.html").read_text().count("Confusion matrix") == len(VARIANTS)
     with pytest.raises(StoreError, match="another study"):
         ablate({"variants": VARIANTS}, **options)
+
+
+def test_studies_share_equal_runs_and_each_stays_whole(sounds, monkeypatch):
+    first = ablate({"variants": {"a": {}}}, sounds, TINY, workdir="one", folds=1)
+    monkeypatch.delattr(jobs, "Trainer")
+    study = {"variants": {"b": {"features.power": 3}}}  # Mel features do not use it.
+    assert not ablate(study, sounds, TINY, workdir="two", folds=1, dry_run=True)["runs"][0][
+        "folds_left"
+    ]
+    [variant] = ablate(study, sounds, TINY, workdir="two", folds=1)["variants"]
+    shutil.rmtree("one")
+    assert evaluate(Path("two", variant["runs"][0]))["accuracy"] == first["variants"][0]["accuracy"]
+
+
+def test_a_study_compares_a_start_with_none(workdir):
+    write_classes(Path("new"), 10, first_seed=50)
+    study = {"variants": {"scratch": {"init_from": None}, "tuned": {}}}
+    results = ablate(study, "new", TINY, workdir="w", init_from=workdir, folds=1)
+    runs = [
+        json.loads(Path("w", row["runs"][0], "results.json").read_text())
+        for row in results["variants"]
+    ]
+    assert [run["init_from"] for run in runs] == [None, "sounds (fold1)"]
 
 
 def test_a_study_mends_a_damaged_run(sounds):

@@ -10,12 +10,10 @@ import pytest
 from lscnet_jax import Classifier, export
 from lscnet_jax.config import MEL_INPUTS
 from lscnet_jax.errors import ConfigError, StoreError
-from lscnet_jax.models.networks import Network
-from lscnet_jax.store.bundle import Member, write_bundle
-from lscnet_jax.store.files import as_path
-from lscnet_jax.trained import load_model
-from lscnet_jax.variables import initial_values, shapes_of
-from tests.support import CLASSES, RATE, flip_bit, snapshot, sound
+from lscnet_jax.inference.loading import load_model
+from lscnet_jax.store.bundle import write_bundle
+from lscnet_jax.system.files import as_path
+from tests.support import CLASSES, RATE, TINY, flip_bit, snapshot, sound, untrained
 
 CLIPS = [
     sound("tone", 99, 0.05),
@@ -58,24 +56,13 @@ def predicted(model):
 @pytest.fixture(params=["trained", *UNUSUAL])
 def model(request, workdir):
     """A trained ensemble, or an untrained network with unusual settings and a background class."""
+    if request.param != "trained":
+        config = TINY.override(
+            dict(zip(("features", "model"), UNUSUAL[request.param], strict=True))
+        )
+        return untrained("model", config, ["a", "background", "b"])
     model = load_model(workdir)
-    if request.param == "trained":
-        model = dataclasses.replace(model, members=model.members[:2])
-    else:
-        features, network = UNUSUAL[request.param]
-        features, network = (
-            dataclasses.replace(model.features, **features),
-            dataclasses.replace(model.model, **network),
-        )
-        shapes = shapes_of(Network(network, 3), len(features.inputs))
-        variables = initial_values(shapes, np.random.default_rng(0))
-        variables["normalisation"]["scale"] *= 60
-        members = [Member("random", variables, frozenset())]
-        changes = {"features": features, "model": network, "members": members, "window_frames": 15}
-        model = dataclasses.replace(
-            model, **changes, classes=["a", "background", "b"], temperature=1.5
-        )
-    write_bundle(as_path("model"), model)
+    write_bundle(as_path("model"), dataclasses.replace(model, members=model.members[:2]))
     return "model"
 
 
@@ -94,7 +81,10 @@ def test_onnx_agrees_with_predict_without_jax(model):
     types = {each.type.tensor_type.elem_type for each in proto.graph.value_info}
     types |= {each.data_type for each in proto.graph.initializer}
     assert onnx.TensorProto.FLOAT in types and onnx.TensorProto.DOUBLE not in types
-    facts, stored = {p.key: json.loads(p.value) for p in proto.metadata_props}, load_model(model)
+    facts, stored = (
+        {p.key: json.loads(p.value) for p in proto.metadata_props},
+        load_model(model).blueprint,
+    )
     hop_samples, frames = stored.features.hop_samples, stored.window_frames
     assert facts["window_samples"] == stored.features.window_samples
     assert facts["hop_samples"] == hop_samples
@@ -112,7 +102,7 @@ def test_a_bundle_predicts_as_its_work_folder_does_and_has_a_card(workdir):
         predicted(export(workdir, "half", float16=True)), predicted(workdir), atol=0.02
     )
     model = load_model("bundle")
-    assert model.classes == CLASSES and model.card["accuracy"] > 0.9 and model.card["licence"]
+    assert model.classes == CLASSES and model.card.accuracy > 0.9 and model.card.licence
 
 
 @pytest.mark.parametrize(

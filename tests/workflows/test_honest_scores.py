@@ -8,15 +8,18 @@ import numpy as np
 import pytest
 import soxr
 
-from lscnet_jax import Classifier, comparison, evaluate, export, metrics, prepare, train
+from lscnet_jax import Classifier, evaluate, export, prepare, train
+from lscnet_jax.audio import recording
 from lscnet_jax.datasets.clips import Origin
 from lscnet_jax.errors import DataError
-from lscnet_jax.features import recording
+from lscnet_jax.evaluation import statistics
+from lscnet_jax.evaluation.out_of_fold import OutOfFold
 from lscnet_jax.reporting.summaries import describe
-from lscnet_jax.results import Predictions
 from lscnet_jax.store.catalog import Catalog, Entry
-from lscnet_jax.store.files import as_path
 from lscnet_jax.store.run import Run
+from lscnet_jax.studies import comparison
+from lscnet_jax.system.files import as_path
+from lscnet_jax.tasks import single
 from tests.scenes import scene
 from tests.support import CLASSES, RATE, TINY, probabilities, read_csv, sound, write
 
@@ -98,7 +101,7 @@ def predictions(split, by_fold, labels):
         for i, (label, fold) in enumerate(zip(labels, folds, strict=True))
     ]
     catalog = Catalog(Origin("made up"), ["a", "b", "c"], split, entries, {})
-    return Predictions(catalog, {fold: np.array(own) for fold, own in by_fold.items()})
+    return OutOfFold(catalog, {fold: np.array(own) for fold, own in by_fold.items()})
 
 
 @pytest.mark.parametrize(
@@ -117,7 +120,7 @@ def test_unlearned_classes_and_silence_stay_out_of_the_temperature():
     fair = [[0.7, 0.2, 0.1], [0.2, 0.7, 0.1]] * 5
     by_fold = {"1": [*fair, *[[0.9, 0.1, 1e-6]] * 20, *[[1 / 3] * 3] * 20], "2": fair}
     found = predictions("split by file", by_fold, [0, 1] * 5 + [2] * 20 + [0] * 20 + [0, 1] * 5)
-    expected = metrics.fit_temperature(np.array(fair * 2), np.array([0, 1] * 10))
+    expected = statistics.fit_temperature(np.array(fair * 2), np.array([0, 1] * 10))
     assert found.temperature() == pytest.approx(expected) and expected < 1
     assert dataclasses.replace(found, training_folds={"1": [], "2": []}).temperature() == 1
 
@@ -128,7 +131,7 @@ def test_one_recording_a_class_leaves_the_temperature_alone():
     rows = [f"{label}.wav,{label},{i / 2},{i / 2 + 0.5}" for label in CLASSES for i in range(8)]
     table = write_table("t.csv", "path,label,start,end", rows)
     train(table, TINY, workdir="w", folds=[1], refit=True)
-    assert Classifier.load("w").model.temperature == 1
+    assert Classifier.load("w").model.rule.temperature == 1
 
 
 @pytest.mark.parametrize("has_validation", [False, True], ids=["folders", "table"])
@@ -156,11 +159,11 @@ def test_a_given_split_is_a_complete_result(has_validation):
     assert evaluate("w") | {"workdir": results["workdir"]} == results
 
     run = Run.open(as_path("w"))
-    outcome, temperature = run.outcome(run.split("test")), 1.0
+    outcome, temperature = run.outcome(run.split("test")).held_out(), 1.0
     if has_validation:
-        labels = run.catalog.labels[run.catalog.in_folds(["validation"])]
-        temperature = metrics.fit_temperature(outcome.validation, labels)
-    tempered = outcome.test ** (1 / temperature)
+        labels = run.catalog.truth(run.catalog.in_folds(["validation"]))
+        temperature = single.fit_temperature(outcome.validation.probabilities, labels)
+    tempered = outcome.test.probabilities ** (1 / temperature)
     np.testing.assert_allclose(probabilities("w"), tempered / tempered.sum(1)[:, None], atol=1e-5)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from lscnet_jax import prepare
 from lscnet_jax.errors import ConfigError, DataError, StoreError
-from lscnet_jax.workflows import extraction, sharding
+from lscnet_jax.preparation import extraction, sharding
 from tests.support import TINY, flip_bit, snapshot, sound, write
 
 
@@ -44,7 +44,7 @@ def test_copies_segments_and_groups_stay_in_one_fold(own_sounds):
         k: len({f for n, f in folds.items() if n.startswith(k)}) for k in ("tone", "hiss", "clicks")
     }
     assert spread == {"tone": 5, "hiss": 1, "clicks": 2}
-    assert shards.catalog.split == "split by group"
+    assert shards.catalog.folding == "split by group"
     assert "All clips of hiss are in one fold" in " ".join(shards.catalog.origin.notes)
 
 

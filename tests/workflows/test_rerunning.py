@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from lscnet_jax import Config, evaluate, train
-from lscnet_jax.config import ADDED_SETTINGS, flatten
+from lscnet_jax.config import flatten
+from lscnet_jax.config.history import ADDED_SETTINGS
 from lscnet_jax.errors import ConfigError, StoreError
 from lscnet_jax.training.loop import Trainer
 from tests.support import TINY, flip_bit, probabilities, snapshot

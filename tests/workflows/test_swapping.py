@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from lscnet_jax import prepare
+from lscnet_jax.audio.recording import Recording
 from lscnet_jax.errors import DataError, StoreError
-from lscnet_jax.features.recording import Recording
-from lscnet_jax.store.files import as_path
 from lscnet_jax.store.shards import Shards
+from lscnet_jax.system.files import as_path
 from tests.support import CLASSES, TINY, snapshot, sound, write
 
 

@@ -7,8 +7,8 @@ import pytest
 from lscnet_jax import Classifier, evaluate, export, prepare, train
 from lscnet_jax.errors import ConfigError, DataError, StoreError
 from lscnet_jax.reporting.summaries import describe
-from lscnet_jax.store.files import as_path
 from lscnet_jax.store.run import Run
+from lscnet_jax.system.files import as_path
 from lscnet_jax.training.step import compile_steps
 from tests import support
 from tests.support import CLASSES, TINY, probabilities, read_csv, snapshot, sound, write
@@ -104,7 +104,7 @@ def test_shards_train_without_the_audio_and_streaming_changes_nothing(workdir, o
         folds=[1],
     )
     run = Run.open(as_path("w"))
-    assert run.outcome(run.split("1")).facts["streamed"]
+    assert run.outcome(run.split("1")).facts().streamed
     np.testing.assert_array_equal(weights("w"), weights(workdir))
 
 
@@ -164,7 +164,7 @@ def test_fine_tuning_starts_from_the_model_and_refuses_a_score_on_clips_it_saw(
         ours["body"]["fuse"]["kernel"], theirs["body"]["fuse"]["kernel"], atol=1e-5
     )
     assert np.abs(ours["head"]["kernel"] - theirs["head"]["kernel"]).max() > 0.1
-    assert tuned.seen > start.seen
+    assert set(tuned.history.trained_on) > set(start.history.trained_on)
     warning = "the score is too high"
     assert warning in (workdir / "report.html").read_text()
     assert warning not in (tmp_path / "w/report.html").read_text()

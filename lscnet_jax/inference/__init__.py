@@ -1,0 +1,1 @@
+"""From features to window scores, and from audio to a model's answers."""

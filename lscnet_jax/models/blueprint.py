@@ -1,0 +1,25 @@
+"""All that fixes a network and its input, short of the weights. Holding one loads no JAX."""
+
+from dataclasses import dataclass
+
+from lscnet_jax.config import FeatureConfig, ModelConfig
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    features: FeatureConfig
+    model: ModelConfig
+    window_frames: int
+    class_count: int
+
+    @property
+    def window_shape(self) -> tuple[int, int, int]:
+        return self.window_frames, *self.features.frame_shape
+
+    @property
+    def window_s(self) -> float:
+        return self.window_frames * self.features.frame_seconds
+
+    @property
+    def ignores_gain(self) -> bool:
+        return self.model.level == "relative"

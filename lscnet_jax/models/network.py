@@ -1,0 +1,83 @@
+"""What every family of networks provides."""
+
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from lscnet_jax.config import ModelConfig
+from lscnet_jax.models import kernels
+from lscnet_jax.models.kernels import Batch, Image
+from lscnet_jax.models.variables import COLLECTIONS, Variables
+
+
+class Output(NamedTuple):
+    logits: Float[Array, "batch classes"]
+    embedding: Float[Array, "batch embedding"]
+
+
+class InputStatistics(NamedTuple):
+    """Of the training clips' features."""
+
+    mean_db: Float[np.ndarray, " channel"]
+    deviation_db: Float[np.ndarray, " channel"]
+    bandwidth: float
+    """The share of the bands, from the lowest, that any recorder filled."""
+
+
+class Network(nn.Module):
+    """A window of features in dB to an embedding, and by a head to logits.
+
+    A family is a subclass. It fixes its front end and window in `settings`, writes `embed`, and
+    may replace `head`, whose parameters must lie under that name.
+    """
+
+    config: ModelConfig
+    classes: int
+    dtype: DTypeLike = jnp.float32
+
+    settings: ClassVar[Mapping[str, object]] = {}
+    """What the family needs of the front end and the window, by dotted names."""
+    is_tuned_for_cpu: ClassVar[bool] = False
+    """Whether its gradients avoid XLA's own convolutions, which a CPU runs slowly in a loop."""
+
+    def embed(self, x: Image, batch: Batch | None) -> Float[Array, "batch embedding"]:
+        """`batch` is None except in training."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def head(self, embedding: Array) -> Float[Array, "batch classes"]:
+        return nn.Dense(self.classes, name="head")(embedding)
+
+    @nn.compact
+    def __call__(self, x: Image, batch: Batch | None = None, keep: Array | None = None) -> Output:
+        """`keep` is dropout's scaled mask, which the caller draws for each example."""
+        embedding = self.embed(x, batch)
+        return Output(self.head(embedding if keep is None else embedding * keep), embedding)
+
+    @nn.nowrap
+    def normalisation(self, statistics: InputStatistics) -> dict[str, np.ndarray]:
+        """The variables that the family takes from its training data."""
+        return {}
+
+    @nn.nowrap
+    def initial_variables(
+        self, shapes: Variables, window_shape: tuple[int, ...], rng: np.random.Generator
+    ) -> Variables:
+        """What the modules' own initialisers give."""
+        key, example = jax.random.key(rng.integers(2**31)), np.zeros((1, *window_shape), np.float32)
+        with kernels.plain():
+            return jax.tree.map(np.asarray, dict(jax.jit(self.init)(key, example)))
+
+
+def shapes_of(network: Network, window_shape: tuple[int, ...]) -> Variables:
+    """The variables' shapes and types. Every collection is there, though it may be empty."""
+    example = jax.ShapeDtypeStruct((1, *window_shape), np.float32)
+    with kernels.plain():
+        shapes = jax.eval_shape(lambda x: network.init(jax.random.key(0), x), example)
+    return {name: {} for name in COLLECTIONS} | dict(shapes)

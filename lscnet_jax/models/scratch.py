@@ -1,0 +1,77 @@
+"""The families that are trained from scratch: LSCNet, its control SCNet, and the user's own."""
+
+import math
+from typing import ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from jaxtyping import Array
+
+from lscnet_jax.models import levels, own
+from lscnet_jax.models.kernels import Batch, Image
+from lscnet_jax.models.lscnet import LSCNet, SCNet
+from lscnet_jax.models.network import InputStatistics, Network
+from lscnet_jax.models.variables import Variables
+
+
+class FromScratch(Network):
+    """Normalisation and the contrast channel, then a body."""
+
+    @nn.nowrap
+    def normalised(self, x: Image) -> Image:
+        if self.config.level == "relative":
+            bandwidth = self.variable("normalisation", "bandwidth", jnp.ones, (1,)).value
+            x = levels.relative_to_peak(x, bandwidth)
+        mean = self.variable("normalisation", "mean", jnp.zeros, x.shape[-1:]).value
+        scale = self.variable("normalisation", "scale", jnp.ones, x.shape[-1:]).value
+        x = (x - mean[None, None, None]) / scale[None, None, None]
+        if self.config.contrast_channel:
+            # Textures such as rain and surf differ by a few dB around each band's own level.
+            contrast = 2 * jnp.tanh(3 * (x - x.mean(1, keepdims=True)))
+            x = jnp.concatenate([x, contrast], -1)
+        return x.astype(self.dtype)
+
+    @nn.nowrap
+    def normalisation(self, statistics: InputStatistics) -> dict[str, np.ndarray]:
+        values = {"mean": statistics.mean_db, "scale": statistics.deviation_db}
+        if self.config.level == "relative":
+            values = {
+                "mean": np.full_like(statistics.mean_db, -levels.RANGE_DB / 2),
+                "scale": np.full_like(statistics.mean_db, levels.RANGE_DB / 4),
+                "bandwidth": np.array([statistics.bandwidth]),
+            }
+        return {name: value.astype(np.float32) for name, value in values.items()}
+
+
+class BuiltIn(FromScratch):
+    is_tuned_for_cpu: ClassVar[bool] = True
+
+    @nn.nowrap
+    def embed(self, x: Image, batch: Batch | None) -> Array:
+        body = LSCNet if self.config.architecture == "lscnet" else SCNet
+        x = body(self.config, name="body")(self.normalised(x), batch)
+        return x.astype(jnp.float32).mean((1, 2))
+
+    @nn.nowrap
+    def initial_variables(
+        self, shapes: Variables, window_shape: tuple[int, ...], rng: np.random.Generator
+    ) -> Variables:
+        """The layers' initialisers drawn with NumPy: nothing to compile, and alike everywhere."""
+
+        def draw(name: str, shape: tuple[int, ...]) -> np.ndarray:
+            if name != "kernel":
+                constant = {"bias": 0, "mean": 0, "scale": 1, "variance": 1, "bandwidth": 1}[name]
+                return np.full(shape, constant, np.float32)
+            gain = 2 if len(shape) == 4 else 1  # He's for convolutions, LeCun's for dense layers.
+            return rng.normal(0, math.sqrt(gain / math.prod(shape[:-1])), shape).astype(np.float32)
+
+        flat = sorted(traverse_util.flatten_dict(shapes).items())
+        return traverse_util.unflatten_dict({path: draw(path[-1], x.shape) for path, x in flat})
+
+
+class Own(FromScratch):
+    @nn.nowrap
+    def embed(self, x: Image, batch: Batch | None) -> Array:
+        return own.embed(self.config, self.normalised(x), batch)

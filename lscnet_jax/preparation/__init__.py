@@ -1,0 +1,1 @@
+"""From a data set's audio to its shards."""

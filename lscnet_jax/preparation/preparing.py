@@ -1,0 +1,235 @@
+"""Audio to TFRecord shards, cached by everything that goes into them."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from etils import epath
+
+from lscnet_jax import datasets
+from lscnet_jax.config import Config, FeatureConfig, differences
+from lscnet_jax.datasets.clips import Dataset
+from lscnet_jax.errors import ConfigError, DamagedError, DataError, LscnetError, StoreError
+from lscnet_jax.preparation import sharding
+from lscnet_jax.preparation.inspection import refuse_bad_clips
+from lscnet_jax.preparation.keys import key_of
+from lscnet_jax.store import swapping
+from lscnet_jax.store.cache import DOWNLOAD_FOLDER, SHARDS, lease_on, limit_bytes, trim
+from lscnet_jax.store.catalog import DataRequest
+from lscnet_jax.store.changes import describe_changes
+from lscnet_jax.store.leases import Lease
+from lscnet_jax.store.run import Run
+from lscnet_jax.store.shards import LOCK, MANIFEST, PARTS, SHARD_PATTERN, Shards, find_damage
+from lscnet_jax.system import files, hosts
+from lscnet_jax.system.files import PathLike
+from lscnet_jax.system.progress import log
+from lscnet_jax.system.workers import ordered_map
+
+Columns = Mapping[str, str] | str | None
+"""Roles to a table's headings, as a mapping or as `--columns` is written."""
+
+
+def is_prepared(data: PathLike) -> bool:
+    return files.is_remote(data) or (Path(data).expanduser() / MANIFEST).is_file()
+
+
+def read_requested(request: DataRequest, cache: PathLike | None) -> Dataset:
+    downloads = files.local_cache_folder(cache) / DOWNLOAD_FOLDER
+    return datasets.read_dataset(
+        request.data, downloads, group_by=request.group_by, columns=request.columns
+    )
+
+
+@contextlib.contextmanager
+def _holding(folder: epath.Path) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        with hosts.together():
+            if hosts.is_primary():
+                stack.enter_context(files.locked(folder / LOCK))
+        yield
+
+
+def _damage(shards: Shards) -> dict[int, str]:
+    """What is wrong with this host's share of the shards, by number. Every record is checked."""
+
+    def damage_of(number: int) -> str | None:
+        return find_damage(shards.paths[number], shards.shards[number].offsets)
+
+    own = hosts.share(range(len(shards.shards)))
+    found = zip(own, ordered_map(damage_of, own), strict=True)
+    return {number: cause for number, cause in found if cause}
+
+
+def _mend(shards: Shards, audio: Callable[[], Dataset]) -> None:
+    with hosts.together():
+        if damage := _damage(shards):
+            sharding.mend(shards, damage, functools.cache(audio))
+
+
+def _leased(shards: Shards, *leases: Lease | None) -> Shards:
+    return dataclasses.replace(shards, leases=(*shards.leases, *filter(None, leases)))
+
+
+def _open_prepared(folder: epath.Path, features: FeatureConfig, cache: PathLike | None) -> Shards:
+    lease = lease_on(folder)
+    shards = Shards.open(folder)
+    stored, asked = (Config(each).in_effect().to_dict() for each in (shards.features, features))
+    if unlike := differences(stored, asked):
+        raise ConfigError(
+            f"The shards in {folder} have other feature settings: {'; '.join(unlike)}. Use the "
+            "config that they were prepared with, or prepare them again."
+        )
+    with hosts.together():
+        seems_damaged = bool(_damage(shards))
+    if any(hosts.exchange(seems_damaged)):
+        # Another job may be swapping new shards in. Nobody does in a read-only folder.
+        is_writable = hosts.exchange(os.access(folder, os.W_OK))[0]
+        with _holding(folder) if is_writable else contextlib.nullcontext():
+            shards = Shards.open(folder)
+            _mend(shards, lambda: read_requested(shards.request, cache))
+    return _leased(shards, lease)
+
+
+def _stored(folder: epath.Path) -> Shards | None:
+    try:
+        return Shards.open(folder) if (folder / MANIFEST).exists() else None
+    except DamagedError as error:
+        log.warning("%s Preparing the shards again.", error)
+        return None
+
+
+def _refuse_foreign(folder: epath.Path) -> None:
+    names = [path.name for path in folder.iterdir()] if folder.exists() else []
+    if PARTS in names or all(name.startswith(".") for name in names):
+        return
+    # Another program's shards.json is not ours to replace, and ours may be damaged.
+    if MANIFEST not in names or not (any(folder.glob(SHARD_PATTERN)) or _has_our_manifest(folder)):
+        raise StoreError(f"{folder} holds other files. Give --out a new or empty folder.")
+
+
+def _has_our_manifest(folder: epath.Path) -> bool:
+    return b"lscnet-shards" in (folder / MANIFEST).read_bytes()
+
+
+def _settled(folder: epath.Path) -> Shards | None:
+    """The folder's shards, after finishing any swap that a killed job began."""
+    with hosts.together():
+        shards = _stored(folder)
+    if not shards or not swapping.is_staged(shards):
+        return shards
+    hosts.on_primary(lambda: swapping.finish_swap(shards))
+    return swapping.settled(shards)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Order:
+    """What is to be prepared, wherever the shards go."""
+
+    dataset: Dataset
+    features: FeatureConfig
+    request: DataRequest
+    skip_bad: bool
+    cache: PathLike | None
+
+    def reuse(self, shards: Shards) -> Shards:
+        if not self.skip_bad:
+            refuse_bad_clips(shards.catalog.skipped)
+        _mend(shards, lambda: self.dataset)
+        return shards
+
+    def build(self, folder: epath.Path, key: str) -> Shards:
+        return sharding.build(
+            folder, self.dataset, self.features, self.request, key, self.skip_bad, self.cache
+        )
+
+
+def _in_cache(order: _Order, key: str) -> Shards:
+    cache, most_bytes = files.cache_folder(order.cache), limit_bytes()
+    folder = cache / SHARDS / key
+    lease = lease_on(folder)
+    with _holding(folder):
+        if not (shards := _settled(folder)):
+            shards = order.build(folder, key)
+            if hosts.is_primary() and not files.is_remote(cache):
+                trim(Path(cache), most_bytes)
+            return _leased(shards, lease)
+        if not sharding.has_recovered_clips(shards, order.dataset):
+            return _leased(order.reuse(shards), lease)
+    # Running jobs may be reading these shards, so the fuller set gets a folder of its own.
+    return _in_cache(order, files.digest(key))
+
+
+def _in_folder(order: _Order, key: str, folder: epath.Path) -> Shards:
+    with _holding(folder):
+        if not (shards := _settled(folder)):
+            return order.build(folder, key)
+        if shards.key == key and not sharding.has_recovered_clips(shards, order.dataset):
+            return order.reuse(shards)
+        if (held := shards.request.data) != order.request.data:
+            raise StoreError(f"{folder} holds shards of {held}. Choose another --out.")
+        if shards.features != order.features:
+            raise StoreError(f"{folder} holds shards with other features. Choose another --out.")
+        try:
+            return order.build(folder, key)
+        except (LscnetError, OSError):
+            with contextlib.suppress(OSError):
+                if hosts.is_primary() and not swapping.is_staged(Shards.open(folder)):
+                    swapping.clear_leftovers(folder)
+            raise
+
+
+def request_for(
+    data: PathLike, group_by: str | None = None, columns: Columns = None
+) -> DataRequest:
+    """The user's words for a data set, in a form that holds from any folder."""
+    text, path = os.fspath(data), Path(data).expanduser()
+    if not files.is_remote(text):
+        text = text.lower() if datasets.is_name(text) else str(path.parent.resolve() / path.name)
+    columns = datasets.parse_columns(columns) if isinstance(columns, str) else columns
+    return DataRequest(text, group_by, dict(columns) if columns else None)
+
+
+def prepare_shards(
+    request: DataRequest,
+    features: FeatureConfig,
+    *,
+    out: PathLike | None = None,
+    cache: PathLike | None = None,
+    skip_bad: bool = False,
+) -> Shards:
+    """Shards of the data with these features: as they are found, or extracted afresh."""
+    if is_prepared(request.data):
+        if out or request != DataRequest(request.data):
+            raise ConfigError(
+                f"{request.data} is prepared already: --out, --group-by and --columns need the "
+                "audio."
+            )
+        return _open_prepared(files.as_path(request.data), features, cache)
+    if out:
+        _refuse_foreign(files.as_path(out))
+    local_cache = files.local_cache_folder(cache)
+    downloads = local_cache / DOWNLOAD_FOLDER
+    is_downloaded = datasets.is_name(request.data) or Path(request.data).is_relative_to(downloads)
+    lease = Lease(local_cache, downloads) if is_downloaded else None
+    with hosts.together():
+        dataset = read_requested(request, cache)
+    order = _Order(dataset, features, request, skip_bad, cache)
+    key = key_of(dataset, features, request.data, local_cache)
+    shards = _in_folder(order, key, files.as_path(out)) if out else _in_cache(order, key)
+    return _leased(shards, lease)
+
+
+def shards_of_run(run: Run, cache: PathLike | None) -> Shards:
+    """The shards that a run was trained on, prepared again if they are gone."""
+    request = DataRequest(run.shards_folder) if is_prepared(run.shards_folder) else run.request
+    shards = prepare_shards(request, run.config.features, cache=cache, skip_bad=True)
+    if not (arranged := shards.in_order_of(run.catalog)):
+        changes = "; ".join(describe_changes(run.catalog, shards.catalog))
+        raise DataError(
+            f"The data has changed since {run.folder} was trained: {changes}. To score the data "
+            "as it is now, pass it as --data."
+        )
+    return arranged

@@ -1,0 +1,1 @@
+"""Variants of the settings, trained over folds and seeds and compared clip by clip."""

@@ -1,0 +1,112 @@
+"""A study's work folder: which study it holds, and the folders of its runs."""
+
+import dataclasses
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+from etils import epath
+
+from lscnet_jax.config import Config, differences
+from lscnet_jax.errors import StoreError
+from lscnet_jax.store.catalog import Catalog, CatalogIdentity
+from lscnet_jax.store.changes import describe_changes
+from lscnet_jax.store.documents import read_document, write_document
+from lscnet_jax.store.migrations import VERSION
+from lscnet_jax.store.run import RUN, Run, Start
+from lscnet_jax.store.shards import Shards
+from lscnet_jax.studies.plans import Study
+from lscnet_jax.system import files
+from lscnet_jax.system.files import PathLike
+from lscnet_jax.training import resuming
+
+_MARKER = "identity.json"
+
+
+@dataclass(frozen=True)
+class _Identity:
+    study: str
+    data: CatalogIdentity
+
+
+def _any_run(folder: epath.Path) -> Run | None:
+    """One of a study's runs. All have the same clips, folds and `begun_at_version`."""
+    path = next(iter(folder.glob(f"runs/*/{RUN}")), None)
+    return Run.open(path.parent) if path else None
+
+
+def _default_folder(plan: Study, settings: Config, catalog: Catalog) -> epath.Path:
+    settings_identity = settings.identity() | {"runtime": dataclasses.asdict(settings.runtime)}
+    name = f"{catalog.origin.name} {plan.name}"
+    starts = sorted({start.record.checksum for start in plan.starts.values()})
+    identity = [settings_identity, dataclasses.asdict(catalog.identity()), *starts]
+    return resuming.default_folder(name, files.digest(identity))
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    folder: epath.Path
+    settings: Config
+    """What the variants start from."""
+    earlier: Run | None = None
+    """One of its runs, if an earlier release began the study."""
+
+    @classmethod
+    def find(
+        cls,
+        workdir: PathLike | None,
+        plan: Study,
+        settings: Config,
+        shards: Shards,
+        overridden: Collection[str],
+    ) -> Self:
+        """`workdir`, or the default folder that this request has, or had in an earlier release."""
+        if workdir:
+            candidates = [folder := files.as_path(workdir)]
+        else:
+            folder = _default_folder(plan, settings, shards.catalog)
+            name = f"{shards.catalog.origin.name} {plan.name}"
+            candidates = [] if folder.exists() else resuming.namesakes(name)
+        for candidate in candidates:
+            if not (run := _any_run(candidate)) or run.begun_at_version == VERSION:
+                continue
+            found = cls(candidate, settings.as_of(run.begun_at_version, overridden), run)
+            catalog = found.arranged(shards).catalog
+            if workdir or _default_folder(plan, found.settings, catalog) == candidate:
+                kept = differences(found.settings.to_dict(), settings.to_dict())
+                resuming.warn_of_earlier_release(candidate, kept)
+                return found
+        return cls(folder, settings)
+
+    def arranged(self, shards: Shards) -> Shards:
+        return resuming.in_folds_of(self.earlier, shards) if self.earlier else shards
+
+    def runs(self, config: Config, shards: Shards, start: Start | None, seeds: int) -> list[Run]:
+        """A variant's runs. Each has a folder named by its content, so none is ever done twice."""
+        version = self.earlier.begun_at_version if self.earlier else VERSION
+        config, runs = config if self.earlier else config.in_effect(), []
+        for seed in range(config.train.seed, config.train.seed + seeds):
+            run = Run.on(shards, config.override({"train.seed": seed}), self.folder, start)
+            folder = self.folder / "runs" / run.identity()
+            runs.append(dataclasses.replace(run, folder=folder, begun_at_version=version))
+        return runs
+
+    def claim(self, plan: Study, catalog: Catalog) -> None:
+        """Make the folder this study's, unless it holds anything else."""
+        if (self.folder / RUN).exists():
+            raise StoreError(
+                f"{self.folder} holds a training run. Choose another --workdir for the study."
+            )
+        identity = _Identity(plan.name, catalog.identity())
+        if not (marker := self.folder / _MARKER).exists():
+            if taken := list(self.folder.glob("study.*")):
+                raise StoreError(f"{taken[0]} belongs to no study. Choose another --workdir.")
+            write_document(marker, "study", identity)
+        elif (stored := read_document(marker, "study", _Identity)) != identity:
+            unlike = differences(dataclasses.asdict(stored), dataclasses.asdict(identity))
+            run = _any_run(self.folder)
+            changes = describe_changes(run.catalog, catalog) if run else []
+            raise StoreError(
+                f"{self.folder} holds another study: {'; '.join(changes or unlike)}. Choose "
+                "another --workdir."
+            )

@@ -1,0 +1,1 @@
+"""The process and its machine: tuning, hosts, workers, files and progress."""

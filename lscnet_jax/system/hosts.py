@@ -1,0 +1,119 @@
+"""Several hosts running one job on `jax.distributed`. With one host, nothing here loads JAX."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar, cast
+
+import numpy as np
+
+from lscnet_jax.errors import ConfigError, LscnetError
+
+Item = TypeVar("Item")
+
+
+def join(coordinator: str | None, hosts: int | None, host_index: int | None) -> None:
+    """Join a job by explicit address, or with no arguments by the cluster's own detection."""
+    import jax
+
+    jax.config.update("jax_cpu_collectives_implementation", "gloo")
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow our SIGTERM.
+    if coordinator is None:
+        try:
+            jax.distributed.initialize()
+        except ValueError:
+            raise ConfigError(
+                "No cluster was detected. Give --coordinator, --hosts and --host-index instead."
+            ) from None
+        return
+    # Left alone, the coordinator of a job on one machine would listen on every interface.
+    is_local = coordinator.startswith(("127.", "localhost:", "[::1]"))
+    jax.distributed.initialize(
+        coordinator,
+        hosts,
+        host_index,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=coordinator if is_local else None,
+    )
+
+
+def _position() -> tuple[int, int]:
+    jax = sys.modules.get("jax")
+    if jax is None or not jax.distributed.is_initialized():
+        return 0, 1
+    return jax.process_index(), jax.process_count()
+
+
+def index() -> int:
+    return _position()[0]
+
+
+def count() -> int:
+    return _position()[1]
+
+
+def is_primary() -> bool:
+    """Whether this is the host that writes logs and results."""
+    return index() == 0
+
+
+def share(items: Sequence[Item]) -> Sequence[Item]:
+    """This host's part of a list that every host has."""
+    return items[index() :: count()]
+
+
+def _gather(array: np.ndarray) -> np.ndarray:
+    from jax.experimental import multihost_utils
+
+    # As bytes, since JAX would narrow 64-bit numbers.
+    raw = multihost_utils.process_allgather(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+    return np.asarray(raw).view(array.dtype).reshape(count(), *array.shape)
+
+
+def total(array: np.ndarray) -> np.ndarray:
+    """The sum over hosts. Where each fills its own rows of zeros, that joins their work."""
+    return array if count() == 1 else _gather(array).sum(axis=0, dtype=array.dtype)
+
+
+def exchange(value: Item) -> list[Item]:
+    """Every host's value, which must be JSON, in host order."""
+    if count() == 1:
+        return [value]
+    text = json.dumps(value).encode()
+    longest = int(_gather(np.array([len(text)])).max())
+    return [
+        json.loads(row.tobytes()) for row in _gather(np.frombuffer(text.ljust(longest), np.uint8))
+    ]
+
+
+@contextlib.contextmanager
+def together() -> Iterator[None]:
+    """Wait for all hosts at the end of the block. One host's error is raised on them all."""
+    try:
+        yield
+    except (LscnetError, OSError) as error:
+        exchange(str(error))
+        raise
+    for host, message in enumerate(exchange(None)):
+        if message:
+            raise LscnetError(f"On host {host}: {message}")
+
+
+def on_primary(work: Callable[[], Item]) -> Item | None:
+    """Do something on the primary host, while the others wait for it and get None."""
+    with together():
+        result = work() if is_primary() else None
+    return result
+
+
+def told_by_primary(work: Callable[[], Item]) -> Item:
+    """Do something on the primary host, and give all hosts its result, which must be JSON."""
+    return cast(Item, exchange(on_primary(work))[0])
+
+
+def from_primary(tree: Item) -> Item:
+    """The primary host's arrays. The other hosts pass arrays of the same shapes."""
+    if count() == 1:
+        return tree
+    return sys.modules["jax"].tree.map(lambda array: _gather(np.asarray(array))[0], tree)

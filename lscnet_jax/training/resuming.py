@@ -1,0 +1,78 @@
+"""Going on with a run that an earlier release began, under its defaults and in its folds."""
+
+import dataclasses
+import re
+from collections.abc import Collection
+
+from etils import epath
+
+from lscnet_jax.config import agreeing, differences
+from lscnet_jax.errors import StoreError
+from lscnet_jax.store.migrations import VERSION
+from lscnet_jax.store.run import RUN, Run
+from lscnet_jax.store.shards import Shards
+from lscnet_jax.system import files
+from lscnet_jax.system.progress import log
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\W+", "-", name.lower()).strip("-")[:60]
+
+
+def default_folder(name: str, identity: str) -> epath.Path:
+    """A folder below `runs/` that the same command finds again, and no other command takes."""
+    return files.as_path("runs") / f"{_stem(name)}-{identity[:6]}"
+
+
+def namesakes(name: str) -> list[epath.Path]:
+    """The default folders of this name that exist, whatever their hashes."""
+    return sorted(files.as_path("runs").glob(f"{_stem(name)}-??????"))
+
+
+def in_folds_of(stored: Run, shards: Shards) -> Shards:
+    """The shards in the folds that an earlier release made of the same clips, if it did."""
+    if (
+        stored.begun_at_version == VERSION
+        or not stored.catalog.has_made_folds
+        or not shards.catalog.has_made_folds
+        or stored.request.group_by != shards.request.group_by
+    ):
+        return shards
+    return shards.in_order_of(stored.catalog) or shards
+
+
+def warn_of_earlier_release(folder: epath.Path, kept: list[str]) -> None:
+    log.warning(
+        "An earlier release began %s, so it keeps its folds and defaults%s. To train under "
+        "today's, give a new --workdir.",
+        folder,
+        f" ({'; '.join(kept)})" if kept else "",
+    )
+
+
+def continued(
+    asked: Run, shards: Shards, folders: Collection[epath.Path], overridden: Collection[str]
+) -> tuple[Run, Shards]:
+    """The run in one of `folders` that an earlier release began for this request, else `asked`."""
+    for folder in folders:
+        try:
+            stored = Run.open(folder) if (folder / RUN).exists() else None
+        except StoreError:  # If it is the folder asked for, claiming it says what is wrong.
+            continue
+        if not stored or stored.begun_at_version == VERSION:
+            continue
+        chosen = agreeing(asked.config, stored.config).union(overridden)
+        arranged = in_folds_of(stored, shards)
+        run = dataclasses.replace(
+            asked,
+            folder=folder,
+            config=asked.config.as_of(stored.begun_at_version, chosen),
+            catalog=arranged.catalog,
+            begun_at_version=stored.begun_at_version,
+        )
+        if run.identity() == stored.identity():
+            warn_of_earlier_release(
+                folder, differences(run.config.to_dict(), asked.config.to_dict())
+            )
+            return run, arranged
+    return asked, shards

@@ -1,0 +1,63 @@
+"""The trained model that a run starts from."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+from lscnet_jax.config import Config, differences
+from lscnet_jax.errors import ConfigError, DataError
+from lscnet_jax.evaluation.recognition import trained_on
+from lscnet_jax.inference.loading import load_model
+from lscnet_jax.models.blueprint import Blueprint
+from lscnet_jax.models.variables import Variables
+from lscnet_jax.store.arrays import encode_arrays
+from lscnet_jax.store.catalog import Catalog
+from lscnet_jax.store.run import Start
+from lscnet_jax.system.files import PathLike, digest
+from lscnet_jax.system.progress import some
+
+
+class StartingModel(NamedTuple):
+    record: Start
+    blueprint: Blueprint
+    variables: Variables
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Of a work folder, the refit or else the first fold's model."""
+        model = load_model(path)
+        history, variables = model.members[0]
+        record = Start(
+            f"{model.card.data} ({history.name})",
+            history.trained_on,
+            history.sketches,
+            checksum=digest(encode_arrays(variables)),
+        )
+        return cls(record, model.blueprint, variables)
+
+    def adopt(self, config: Config, overrides: Mapping[str, object]) -> Config:
+        """The settings for fine-tuning: this model's features and network, then `overrides`."""
+        own = {"features": self.blueprint.features, "model": self.blueprint.model}
+        adopted = dataclasses.replace(config, **own)
+        config = adopted.override(overrides).pinned()
+        fixed, asked = (
+            {"features": vars(each.features), "model": vars(each.model) | {"dropout": None}}
+            for each in (adopted, config)
+        )
+        if unlike := differences(fixed, asked):
+            raise ConfigError(
+                f"--init-from fixes the features and the network: {'; '.join(unlike)}."
+            )
+        return config
+
+    def refuse_seen(self, catalog: Catalog, folds: Sequence[str]) -> None:
+        entries = [catalog.entries[i] for i in catalog.in_folds(folds)]
+        if seen := [
+            each.id for each in itertools.compress(entries, trained_on(self.record, entries))
+        ]:
+            raise DataError(
+                f"The starting model was trained on the recordings of {len(seen)} test clips "
+                f"({some(seen, 3)}), so their score would be too high. Remove them, or "
+                "train without a score: --folds none."
+            )

@@ -1,0 +1,41 @@
+"""Trees of arrays as vectors, so that the all-reduce and dispatch each see few arrays."""
+
+from types import ModuleType
+from typing import Generic, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+
+from lscnet_jax.models.variables import COLLECTIONS, Variables
+
+Vector = TypeVar("Vector", np.ndarray, jax.Array)
+
+
+def pack(tree: object, xp: ModuleType = np) -> jax.Array:
+    leaves = [leaf.reshape(-1) for leaf in jax.tree.leaves(tree)]
+    return xp.concatenate(leaves) if leaves else xp.zeros(0, np.float32)
+
+
+def unpack(vector: np.ndarray | jax.Array, shapes: Variables) -> Variables:
+    leaves, structure = jax.tree.flatten(shapes)
+    ends = np.cumsum([leaf.size for leaf in leaves])
+    pieces = [
+        vector[end - x.size : end].reshape(x.shape) for x, end in zip(leaves, ends, strict=True)
+    ]
+    return structure.unflatten(pieces)
+
+
+class Vectors(NamedTuple, Generic[Vector]):
+    """A network's collections, in the order of `COLLECTIONS`."""
+
+    params: Vector
+    statistics: Vector
+    normalisation: Vector
+
+    @staticmethod
+    def of(variables: Variables) -> "Vectors[np.ndarray]":
+        return Vectors(*(np.asarray(pack(variables.get(name, {}))) for name in COLLECTIONS))
+
+    def variables(self, shapes: Variables) -> Variables:
+        pairs = zip(COLLECTIONS, self, strict=True)
+        return {name: unpack(vector, shapes[name]) for name, vector in pairs}
