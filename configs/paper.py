@@ -37,5 +37,6 @@ def get_config() -> ConfigDict:
         "stretch": 0.0,
         "shift_bands": 0.0,
         "mixing": "none",
+        "overlay_probability": 0.0,
     }
     return config

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lscnet_jax.workflows.predict import timeline as timeline
     from lscnet_jax.workflows.prepare import prepare as prepare
     from lscnet_jax.workflows.train import train as train
+    from lscnet_jax.workflows.tune import tune as tune
 
 _MODULES = {
     "Classifier": "inference.classifier",
@@ -41,6 +42,7 @@ _MODULES = {
     "timeline": "workflows.predict",
     "prepare": "workflows.prepare",
     "train": "workflows.train",
+    "tune": "workflows.tune",
 }
 
 

@@ -48,7 +48,7 @@ def _inverted_channels(scatter: np.ndarray) -> frozenset[int]:
     return frozenset(np.flatnonzero(signs < 0).tolist() if cancels else ())
 
 
-def _mean(block: np.ndarray, inverted: frozenset[int]) -> np.ndarray:
+def channel_mean(block: np.ndarray, inverted: frozenset[int]) -> np.ndarray:
     channels = block.shape[1]
     if channels == 2 and block.dtype == "<i2" and block.flags.c_contiguous and not inverted:
         # The commonest file. Taking both channels from one word avoids two slow strided reads.
@@ -94,4 +94,4 @@ def mono_blocks(
                 alike = (each for each in read_again() if len(each) and each.shape[1] == channels)
                 whole = sum(map(_scatter, alike), np.zeros_like(scatter))
                 decided[channels] = _inverted_channels(whole)
-        yield _mean(block, decided.get(channels, frozenset()))
+        yield channel_mean(block, decided.get(channels, frozenset()))

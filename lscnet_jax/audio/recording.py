@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from lscnet_jax.audio.decoded import BLOCK_SECONDS, Decoded, check_segment
 from lscnet_jax.audio.decoders import decode
-from lscnet_jax.audio.mixing import float_full_scale, mono_blocks
+from lscnet_jax.audio.mixing import channel_mean, float_full_scale, mono_blocks
 from lscnet_jax.errors import AudioError, ConfigError
 
 MAX_HOURS = 48
@@ -25,6 +25,34 @@ _MAX_CHANNELS = 64
 
 def _energy(samples: np.ndarray) -> float:
     return float(np.einsum("i,i->", samples, samples))
+
+
+def check_rate(rate_hz: int) -> None:
+    if not _RATES_HZ[0] <= rate_hz <= _RATES_HZ[1]:
+        raise AudioError(f"its sample rate, {rate_hz} Hz, is not from 100 Hz to 2 MHz")
+
+
+def _is_pcm(array: np.ndarray) -> bool:
+    """Integers, as against floats. Raises `AudioError` for an array that is neither."""
+    is_pcm = array.dtype.kind in "iu" and array.itemsize <= 4
+    if array.ndim not in (1, 2) or not (is_pcm or array.dtype.kind == "f"):
+        raise AudioError(f"an array of {array.dtype} with shape {array.shape} is not audio")
+    return is_pcm
+
+
+def _check_energy(energy: float) -> None:
+    if not energy < 1e30:
+        raise AudioError("it holds NaN, infinite or absurdly large samples")
+
+
+def pushed_as_mono(samples: ArrayLike) -> np.ndarray:
+    """A stream's next samples. A piece is too short to guess its scale or polarity from."""
+    _is_pcm(array := np.asarray(samples))
+    audio = array[:, None] if array.ndim == 1 else array
+    if not 0 < audio.shape[1] <= _MAX_CHANNELS:
+        raise AudioError(f"an array of shape {array.shape} is not (samples, 1 to 64 channels)")
+    _check_energy(_energy(mono := channel_mean(audio, frozenset())))
+    return mono
 
 
 class AudioFacts(NamedTuple):
@@ -93,9 +121,7 @@ class Recording:
             )
 
         def opener() -> Decoded:
-            pcm = array.dtype.kind in "iu" and array.itemsize <= 4
-            if array.ndim not in (1, 2) or not (pcm or array.dtype.kind == "f"):
-                raise AudioError(f"an array of {array.dtype} with shape {array.shape} is not audio")
+            pcm = _is_pcm(array)
             audio = array[:, None] if array.ndim == 1 else array
             audio = audio.T if array.ndim == 2 and len(audio) < audio.shape[1] else audio
             if not 0 < audio.shape[1] <= _MAX_CHANNELS:
@@ -122,8 +148,7 @@ class Recording:
 
     def _blocks(self, rate_hz: int, max_seconds: float) -> Generator[np.ndarray, None, AudioFacts]:
         own_hz, promised_s, blocks = self._open()
-        if not _RATES_HZ[0] <= own_hz <= _RATES_HZ[1]:
-            raise AudioError(f"its sample rate, {own_hz} Hz, is not from 100 Hz to 2 MHz")
+        check_rate(own_hz)
 
         def check_length(seconds: float) -> None:
             if seconds > max_seconds:
@@ -140,8 +165,7 @@ class Recording:
             samples += len(mono)
             energy += _energy(mono)
             check_length(samples / own_hz)
-            if not energy < 1e30:
-                raise AudioError("it holds NaN, infinite or absurdly large samples")
+            _check_energy(energy)
             if resampler:
                 mono = resampler.resample_chunk(mono)
                 kept += _energy(mono)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 Parser = argparse.ArgumentParser
 _DATA_HELP = (
     "demo, esc10, esc50, urbansound8k, or a path: an official release, a folder a class, "
-    "a CSV file, or prepared shards"
+    "a table, annotations, or prepared shards; may be repeated"
 )
 
 
@@ -24,11 +24,25 @@ def _reading(parser: Parser) -> None:
     parser.add_argument("--skip-bad", action="store_true", help="leave out and record bad audio")
 
 
-def _data(parser: Parser) -> None:
-    parser.add_argument("--data", default="demo", help=f"{_DATA_HELP} (default: demo)")
+def _task(parser: Parser) -> None:
     parser.add_argument(
-        "--config", default="quick", help="quick (default), best, paper, narrow or a file"
+        "--task", choices=("single", "multi", "events"), help="default: as the data shows"
     )
+
+
+def _data(parser: Parser) -> None:
+    parser.add_argument("--data", action="append", help=f"{_DATA_HELP} (default: demo)")
+    parser.add_argument(
+        "--config", help="quick, best, paper, narrow or a file (default: quick, fitted to the data)"
+    )
+    parser.add_argument(
+        "--background",
+        nargs="+",
+        action="extend",
+        metavar="AUDIO",
+        help="the site's own sound, with none of the classes",
+    )
+    _task(parser)
     parser.add_argument(
         "--group-by",
         metavar="REGEX",
@@ -49,7 +63,11 @@ def _code(parser: Parser) -> None:
 
 
 def _start(parser: Parser) -> None:
-    parser.add_argument("--init-from", metavar="MODEL", help="a work folder, a bundle, or bundled")
+    parser.add_argument(
+        "--init-from",
+        metavar="MODEL",
+        help="efficientat, efficientat-mn10, FILE.pt, a work folder, a bundle, or bundled",
+    )
     _code(parser)
 
 
@@ -64,7 +82,8 @@ def _hosts(parser: Parser) -> None:
 def _model(parser: Parser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="audio files or folders")
     parser.add_argument(
-        "--model", help="a work folder or bundle (default: the bundled ESC-10 model)"
+        "--model",
+        help="a work folder, a bundle, efficientat or FILE.pt (default: the bundled ESC-10 model)",
     )
     parser.add_argument(
         "--fold", help="use only the work folder's model that was tested on this fold"
@@ -86,6 +105,7 @@ def _prepare(parser: Parser) -> None:
     """Extract features into TFRecord shards."""
     _data(parser)
     parser.add_argument("--out", metavar="DIR", help="write the shards here, not in the cache")
+    parser.add_argument("--init-from", metavar="MODEL", help="extract the features that it takes")
     _hosts(parser)
 
 
@@ -93,7 +113,9 @@ def _evaluate(parser: Parser) -> None:
     """Score a run on its folds again, or any model on other data."""
     parser.add_argument("--workdir", "--model", required=True, help="a work folder, or a bundle")
     _code(parser)
-    parser.add_argument("--data", help=_DATA_HELP)
+    parser.add_argument("--data", action="append", help=_DATA_HELP)
+    parser.add_argument("--events", action="store_true", help="score timelines against annotations")
+    _task(parser)
     _reading(parser)
     parser.add_argument("--format", choices=("table", "json"), default="table")
 
@@ -101,12 +123,28 @@ def _evaluate(parser: Parser) -> None:
 def _predict(parser: Parser) -> None:
     """Label audio files, or find the events in long ones."""
     _model(parser)
-    parser.add_argument("--format", choices=("table", "csv", "json"), default="table")
+    parser.add_argument("--format", choices=("table", "csv", "json", "raven"), default="table")
     parser.add_argument("--timeline", action="store_true", help="write each file's events")
     parser.add_argument(
-        "--threshold", type=float, metavar="P", help="least probability (default: 0.5 for events)"
+        "--threshold", type=float, metavar="P", help="least probability (default: the model's own)"
     )
+    parser.add_argument("--closed-set", action="store_true", help="never say unknown")
     parser.add_argument("--out", metavar="DIR", help="for output files (timelines: timelines/)")
+
+
+def _tune(parser: Parser) -> None:
+    """Fit a model's thresholds for events to annotated or reviewed audio."""
+    parser.add_argument("--model", "--workdir", required=True, help="a work folder, or a bundle")
+    parser.add_argument("--data", action="append", required=True, metavar="ANNOTATED")
+    parser.add_argument("--out", required=True, metavar="BUNDLE")
+    parser.add_argument(
+        "--false-alarms-per-hour",
+        type=float,
+        metavar="N",
+        help="keep to this rate (default: the best F1)",
+    )
+    _code(parser)
+    _reading(parser)
 
 
 def _embed(parser: Parser) -> None:
@@ -120,7 +158,7 @@ def _ablate(parser: Parser) -> None:
     parser.add_argument(
         "--study",
         required=True,
-        help="depth, features, separation, blocks, noise, conditions or a file",
+        help="depth, features, separation, blocks, noise, conditions, start or a file",
     )
     _data(parser)
     parser.add_argument("--workdir", help="the study's folder (default: one below runs/)")
@@ -144,6 +182,9 @@ def _export(parser: Parser) -> None:
         help="default: by the extension of PATH",
     )
     parser.add_argument("--float16", action="store_true", help="store a bundle at half the size")
+    parser.add_argument(
+        "--all-outputs", action="store_true", help="add familiarity and a timeline to a program"
+    )
 
 
 def _plot(parser: Parser) -> None:
@@ -166,6 +207,7 @@ _COMMANDS: list[Callable[[Parser], None]] = [
     _train,
     _predict,
     _evaluate,
+    _tune,
     _prepare,
     _embed,
     _export,
@@ -194,10 +236,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
         own = commands.add_parser(add.__name__[1:], help=add.__doc__, description=add.__doc__)
         own.set_defaults(takes_overrides=False)
         add(own)
-        if add is not _export:
-            own.add_argument(
-                "--cache", metavar="DIR", help="default: LSCNET_CACHE, else the user's cache"
-            )
+        own.add_argument(
+            "--cache", metavar="DIR", help="default: LSCNET_CACHE, else the user's cache"
+        )
         own.add_argument("--quiet", action="store_true", help="show no progress")
     rest, overrides = _split_overrides(argv or ["--help"])
     arguments = parser.parse_args(rest)

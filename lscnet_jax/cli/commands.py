@@ -12,8 +12,10 @@ from typing import TypeVar, cast
 
 import lscnet_jax
 from lscnet_jax.errors import ConfigError
+from lscnet_jax.evaluation.results import EventResults, Results
 from lscnet_jax.reporting import summaries
-from lscnet_jax.reporting.tables import one_line
+from lscnet_jax.reporting.detections import event_table
+from lscnet_jax.reporting.tables import Table, one_line
 from lscnet_jax.system import hosts
 from lscnet_jax.system.progress import log
 
@@ -89,12 +91,22 @@ def prepare(arguments: Namespace) -> int:
 
 def evaluate(arguments: Namespace) -> int:
     results = _call(lscnet_jax.evaluate, arguments)
-    as_json = arguments.format == "json"
-    print(
-        json.dumps(results, indent=2)
-        if as_json
-        else summaries.describe(results, classes=True).rstrip()
-    )
+    if arguments.format == "json":
+        print(json.dumps(results, indent=2))
+    elif arguments.events:
+        print(summaries.describe_events(cast(EventResults, results)).rstrip())
+    else:
+        print(summaries.describe(cast(Results, results), classes=True).rstrip())
+    return 0
+
+
+def tune(arguments: Namespace) -> int:
+    tuned = _call(lscnet_jax.tune, arguments)
+    print(Table(["Class", "Threshold"], list(tuned["thresholds"].items())).text())
+    if tuned["before"] and tuned["after"]:
+        print(f"Before:\n{event_table(tuned['before']).text()}")
+        print(f"After, on the audio that was tuned on:\n{event_table(tuned['after']).text()}")
+    print(tuned["out"])
     return 0
 
 
@@ -103,7 +115,7 @@ def predict(arguments: Namespace) -> int:
     from lscnet_jax.store import outputs
     from lscnet_jax.system.files import as_path, write_whole
 
-    if arguments.timeline:
+    if arguments.timeline or arguments.format == "raven":
         results = _call(lscnet_jax.timeline, arguments)
         print(format_events(results, arguments.format), end="")
         return _list_failures({k: v for k, v in results.items() if isinstance(v, Exception)})

@@ -8,7 +8,13 @@ History = Mapping[int, Mapping[str, Value]]
 
 ADDED_SETTINGS: History = {
     2: {
+        "features.low_hz": 0.0,
+        "features.high_hz": 0.0,
+        "model.frequency_channel": False,
         "model.level": "absolute",
+        "model.tuned_blocks": 0,
+        "train.embedded_examples": 1000,
+        "augment.overlay_probability": 0.0,
         "train.optimizer": "adam",
         "augment.lowpass_probability": 0.0,
         "augment.function": "none",

@@ -11,7 +11,8 @@ from lscnet_jax.config import Config, flatten, parts
 from lscnet_jax.errors import ConfigError, nearest_hint
 
 PRESETS = ("quick", "paper", "best", "narrow")
-ConfigLike = str | os.PathLike[str] | Config | ConfigDict | Mapping[str, object]
+ConfigLike = str | os.PathLike[str] | Config | ConfigDict | Mapping[str, object] | None
+"""None is `quick`, with some settings left to be chosen from the data."""
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds `configs/` inside the package, and a checkout beside it.
 _FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -41,8 +42,17 @@ def load_config(config: ConfigLike, overrides: Mapping[str, object] | None = Non
     """Validated settings. Whatever `config` leaves out has its default."""
     if isinstance(config, str | os.PathLike):
         config = read_file(config, PRESETS)
-    loaded = config if isinstance(config, Config) else Config().override(_plain(config))
+    loaded = config if isinstance(config, Config) else Config().override(_plain(config or {}))
     return loaded.override(overrides or {}).pinned()
+
+
+def settings_given(config: ConfigLike, overrides: Mapping[str, object] | None) -> frozenset[str]:
+    """The names of the settings that the user has decided. A preset decides them all."""
+    if isinstance(config, Config) or (isinstance(config, str) and config in PRESETS):
+        return frozenset(flatten(Config().to_dict()))
+    if isinstance(config, str | os.PathLike):
+        config = read_file(config, PRESETS)
+    return frozenset(flatten(_plain(config or {})) | flatten(overrides or {}))
 
 
 def preset(name: str = "quick") -> ConfigDict:
@@ -55,7 +65,9 @@ def preset(name: str = "quick") -> ConfigDict:
 
 
 def name_of(config: ConfigLike) -> str:
-    return Path(config).stem if isinstance(config, str | os.PathLike) else "custom"
+    if isinstance(config, str | os.PathLike):
+        return Path(config).stem
+    return "quick" if config is None else "custom"
 
 
 def parse_overrides(written: Mapping[str, str]) -> dict[str, object]:

@@ -7,6 +7,14 @@ from lscnet_jax.errors import ConfigError
 
 STFT_INPUTS = ("stft", "c_sh", "c_sp")
 MEL_INPUTS = ("mel", "c_msh", "c_msp", "c_msr")
+EFFICIENTAT, TAGGER = "efficientat", "efficientat-tagger"
+"""The input that EfficientAT takes, and its network under a new head; then under its own."""
+EFFICIENTAT_FEATURES = {
+    "sample_rate_hz": 32000,
+    "window_samples": 1024,
+    "hop_samples": 320,
+    "bands": 128,
+}
 MAX_FILTER_LENGTH = 63  # Sorting networks for longer filters take minutes to compile.
 
 
@@ -15,11 +23,13 @@ class FeatureConfig(Section):
     """How audio becomes the network's input. Shards are keyed by these fields."""
 
     section = "features"
-    inputs: tuple[str, ...] = one_of(("mel",), *STFT_INPUTS, *MEL_INPUTS, or_own=True)
+    inputs: tuple[str, ...] = one_of(("mel",), *STFT_INPUTS, *MEL_INPUTS, EFFICIENTAT, or_own=True)
     sample_rate_hz: int = between(22050, 1000, 768_000)
     window_samples: int = between(2048, 32, 32768)
     hop_samples: int = between(1024, 8, 32768)
     bands: int = between(64, 1, 512)
+    low_hz: float = between(0.0, 0, 384_000)
+    high_hz: float = between(0.0, 0, 384_000)
     mel_scale: str = one_of("paper", "paper", "htk", "slaney")
     pool_stft: bool = False
     spectrum: str = one_of("power", "power", "magnitude")
@@ -31,6 +41,15 @@ class FeatureConfig(Section):
     def _check_together(self) -> None:
         if not self.inputs or len(set(self.inputs)) < len(self.inputs):
             raise ConfigError("features.inputs must name at least one input, and each only once.")
+        if EFFICIENTAT in self.inputs and not self.is_efficientat:
+            raise ConfigError(
+                f"features.inputs={EFFICIENTAT} comes with --init-from {EFFICIENTAT}."
+            )
+        if not self.low_hz < self.band_hz[1] <= self.sample_rate_hz / 2:
+            raise ConfigError(
+                "features.low_hz must lie below features.high_hz, and that at or below half of "
+                f"features.sample_rate_hz={self.sample_rate_hz}."
+            )
         for name in ("harmonic_length", "percussive_length"):
             if (length := getattr(self, name)) % 2 == 0:
                 raise ConfigError(
@@ -57,6 +76,27 @@ class FeatureConfig(Section):
         return names + ([] if inputs & set(MEL_INPUTS[1:]) else ["negative_residual"])
 
     @property
+    def is_efficientat(self) -> bool:
+        fixed = {
+            "inputs": (EFFICIENTAT,),
+            "spectrum": "power",
+            "low_hz": 0,
+            "high_hz": 0,
+            **EFFICIENTAT_FEATURES,
+        }
+        return all(getattr(self, name) == value for name, value in fixed.items())
+
+    @property
+    def band_hz(self) -> tuple[float, float]:
+        """What the Mel bands span."""
+        return self.low_hz, self.high_hz or self.sample_rate_hz / 2
+
+    @property
+    def reach_frames(self) -> int:
+        """How far to either side a frame's features look."""
+        return 0 if set(self.inputs) <= {"mel", "stft", EFFICIENTAT} else self.harmonic_length // 2
+
+    @property
     def keeps_stft_bins(self) -> bool:
         """Whether STFT inputs keep every bin. Beside Mel inputs they are pooled to `bands`."""
         return not self.pool_stft and set(self.inputs) <= set(STFT_INPUTS)
@@ -77,7 +117,7 @@ class ModelConfig(Section):
     """The network. `depth` counts convolutions: 6n + 1 for n groups."""
 
     section = "model"
-    architecture: str = one_of("lscnet", "lscnet", "scnet", or_own=True)
+    architecture: str = one_of("lscnet", "lscnet", "scnet", EFFICIENTAT, TAGGER, or_own=True)
     depth: int = between(19, 1, 200)
     width: float = between(0.5, 0.05, 8)
     calibration: str = one_of("frequency", "frequency", "time", "none")
@@ -86,8 +126,10 @@ class ModelConfig(Section):
     links: bool = True
     fusion: bool = True
     contrast_channel: bool = True
+    frequency_channel: bool = False
     level: str = one_of("relative", "relative", "absolute")
     dropout: float = between(0.2, 0, 0.9)
+    tuned_blocks: int = between(0, 0, 17)
 
     def _check_together(self) -> None:
         if self.architecture in ("lscnet", "scnet") and self.depth not in range(13, 62, 6):
@@ -104,6 +146,14 @@ class ModelConfig(Section):
         return gate if (self.architecture, self.calibration) == ("lscnet", "none") else []
 
     @property
+    def is_pretrained(self) -> bool:
+        return self.architecture in (EFFICIENTAT, TAGGER)
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.is_pretrained and not self.tuned_blocks
+
+    @property
     def groups(self) -> int:
         return self.depth // 6
 
@@ -118,6 +168,7 @@ class TrainConfig(Section):
     window_frames: int = between(32, 0, 8192)
     max_crops_per_clip: int = between(16, 1, 1024)
     min_steps_per_epoch: int = between(8, 1, 100_000)
+    embedded_examples: int = between(1000, 0, 1_000_000)
     balance_classes: bool = True
     optimizer: str = one_of("adam", "adam", "sgd", or_own=True)
     learning_rate: float = between(0.005, 1e-8, 10)
@@ -142,6 +193,7 @@ class AugmentConfig(Section):
     shift_bands: float = between(2.0, 0, 64)
     mixing: str = one_of("between_class", "none", "between_class", "mixup")
     mix_probability: float = between(0.5, 0, 1)
+    overlay_probability: float = between(0.8, 0, 1)
     function: str = one_of("none", "none", or_own=True)
 
     def unused(self) -> list[str]:

@@ -1,22 +1,27 @@
 """Clips and their folds, from a data set's name or from a path recognised by its content."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lscnet_jax.audio.finding import find_audio
 from lscnet_jax.datasets import download, official
-from lscnet_jax.datasets.clips import Dataset, groups_from_names
+from lscnet_jax.datasets.annotated import read_annotated_folder
+from lscnet_jax.datasets.background import with_background
+from lscnet_jax.datasets.clips import TASKS, Dataset, groups_from_names
 from lscnet_jax.datasets.columns import parse_columns
 from lscnet_jax.datasets.demo import make_demo
 from lscnet_jax.datasets.folder import read_folder
+from lscnet_jax.datasets.joining import join
 from lscnet_jax.datasets.labels import as_text
 from lscnet_jax.datasets.slices import group_slices
+from lscnet_jax.datasets.stretches import in_stretches
 from lscnet_jax.datasets.table import read_table
+from lscnet_jax.datasets.tasks import with_task
 from lscnet_jax.errors import DataError
 from lscnet_jax.system.progress import log
 
-__all__ = ["NAMES", "is_name", "parse_columns", "read_dataset"]
+__all__ = ["NAMES", "TASKS", "is_name", "parse_columns", "read_annotated", "read_dataset"]
 
 NAMES = ("demo", "esc10", "esc50", "urbansound8k")
 
@@ -27,26 +32,77 @@ def is_name(data: str) -> bool:
 
 
 def read_dataset(
-    data: str,
+    data: str | Sequence[str],
     downloads: Path,
     *,
     group_by: str | None = None,
     columns: Mapping[str, str] | None = None,
+    task: str | None = None,
+    background: Sequence[str] = (),
 ) -> Dataset:
-    """Read a named data set, kept below `downloads`, or a release, class folders or a CSV.
+    """Read and join named data sets, kept below `downloads`, releases, folders and tables.
 
-    `columns` says which heading of a CSV file plays which role, as `parse_columns` gives it.
+    `columns` says which heading of a table plays which role, as `parse_columns` gives it.
     `group_by` is a pattern that finds each clip's group in its file name. Without it, slices of one
     recording are recognised by their names, unless it is "none".
+    `task` overrules the task that follows from the data.
+    `background` names files or folders of sound that has none of the classes.
     """
-    path = Path(data).expanduser()
-    if columns and (not path.is_file() or path.name in official.TABLE_NAMES):
-        raise DataError(f"--columns is for your own CSV file, and {data} is not one.")
-    dataset = _by_name(data.lower(), downloads) if is_name(data) else _by_content(data, columns)
-    dataset = _with_groups(dataset, group_by)
+    dataset = _read_joined(data, downloads, group_by, columns or {}, task)
+    return _announced(with_background(in_stretches(dataset), background))
+
+
+def read_annotated(
+    data: str | Sequence[str], downloads: Path, *, columns: Mapping[str, str] | None = None
+) -> Dataset:
+    """Read events to score a detector against. Unlike for training, no recording is cut up."""
+    return _announced(_read_joined(data, downloads, "none", columns or {}, "events"))
+
+
+def _announced(dataset: Dataset) -> Dataset:
     for note in dataset.origin.notes:
         log.info("%s", note)
     return dataset
+
+
+def _read_joined(
+    data: str | Sequence[str],
+    downloads: Path,
+    group_by: str | None,
+    columns: Mapping[str, str],
+    task: str | None,
+) -> Dataset:
+    names = [data] if isinstance(data, str) else list(dict.fromkeys(data))
+    if not names:
+        raise DataError("--data names nothing.")
+    if task is not None and task not in TASKS:
+        raise DataError(f"--task is one of {', '.join(TASKS)}, and not {task!r}.")
+    parts = _read_parts(names, downloads, columns, task)
+    return with_task(join([_with_groups(part, group_by) for part in parts]), task)
+
+
+def _read_parts(
+    names: list[str], downloads: Path, columns: Mapping[str, str], task: str | None
+) -> list[Dataset]:
+    def is_own_table(name: str) -> bool:
+        path = Path(name).expanduser()
+        return path.is_file() and path.name not in official.TABLE_NAMES
+
+    refusal = DataError(
+        f"--columns is for your own CSV file or annotation files, and {names[0]} is not one."
+    )
+    if columns and all(map(is_name, names)):  # Before anything is downloaded.
+        raise refusal
+    parts = [
+        _by_name(name.lower(), downloads)
+        if is_name(name)
+        else _by_content(name, columns, task, is_alone=len(names) == 1)
+        for name in names
+    ]
+    has_events = any(clip.events is not None for part in parts for clip in part.clips)
+    if columns and not has_events and not any(map(is_own_table, names)):
+        raise refusal
+    return parts
 
 
 def _with_groups(dataset: Dataset, group_by: str | None) -> Dataset:
@@ -57,7 +113,7 @@ def _with_groups(dataset: Dataset, group_by: str | None) -> Dataset:
         return dataset
     pairs = zip(dataset.clips, groups_from_names(dataset.clips, group_by), strict=True)
     clips = [dataclasses.replace(clip, group=as_text(group)) for clip, group in pairs]
-    return Dataset(dataset.origin, clips)
+    return Dataset(dataset.origin, clips, dataset.task)
 
 
 def _by_name(name: str, downloads: Path) -> Dataset:
@@ -67,17 +123,23 @@ def _by_name(name: str, downloads: Path) -> Dataset:
     return official.read_release(download.fetch(release, downloads), only_esc10=name == "esc10")
 
 
-def _by_content(data: str, columns: Mapping[str, str] | None) -> Dataset:
+def _by_content(
+    data: str, columns: Mapping[str, str], task: str | None, *, is_alone: bool
+) -> Dataset:
     path = Path(data).expanduser()
     if path.is_file():
         path = path.parent.resolve() / path.name
         if path.name in official.TABLE_NAMES:
             return official.read_release(path)
-        return read_table(path, columns)
+        return read_table(path, columns, task, must_fit_columns=is_alone)
     if not path.is_dir():
         raise DataError(f"{data} is no file or folder, nor one of the names {', '.join(NAMES)}.")
     path = path.resolve()
     if table := official.find_table(path):
         return official.read_release(table)
     files = find_audio(path)
-    return official.read_first_esc_release(path, files) or read_folder(path, files)
+    return (
+        official.read_first_esc_release(path, files)
+        or read_annotated_folder(path, files, columns, task)
+        or read_folder(path, files)
+    )

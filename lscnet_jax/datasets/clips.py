@@ -1,7 +1,9 @@
 """What every reader returns: labelled clips, and facts about where they came from."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lscnet_jax.errors import DataError
 from lscnet_jax.system.progress import some
@@ -9,6 +11,23 @@ from lscnet_jax.system.progress import some
 MAX_CLASSES = 5000
 MAX_CLIPS = 2_000_000
 MAX_FOLDS = 100
+TASKS = ("single", "multi", "events")
+BACKGROUND_NAMES = ("background", "_background_", "_background_noise_", "background_noise")
+
+
+def is_background(name: str) -> bool:
+    """Whether a class's name means "none of the others"."""
+    return name.lower() in BACKGROUND_NAMES
+
+
+class Annotation(NamedTuple):
+    """One sound in a recording. A point label starts and ends at the same time."""
+
+    start_s: float
+    end_s: float
+    label: str
+    low_hz: float | None = None
+    high_hz: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +35,8 @@ class Clip:
     id: str
     """Unique in its data set: the file's relative path, and for a segment its times."""
     path: str
-    label: str
+    labels: tuple[str, ...]
+    """The classes present, in natural order."""
     fold: str | None = None
     group: str | None = None
     """Clips of one group are never parted by folds that we make."""
@@ -24,6 +44,10 @@ class Clip:
     """A name for the original recording that holds across data sets, such as `freesound:9032`."""
     start_s: float = 0.0
     end_s: float | None = None
+    absent: tuple[str, ...] | None = None
+    """The only classes known to be absent. None if all but `labels` are."""
+    events: tuple[Annotation, ...] | None = None
+    """Of an annotated recording, timed from the clip's start. All other time is background."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +72,8 @@ class Dataset:
     origin: Origin
     clips: list[Clip]
     """In a fixed order, whatever order the files or rows came in."""
+    task: str = "single"
+    """One of `TASKS`: one label a clip, any number of labels, or events with times."""
 
     def __post_init__(self) -> None:
         self.clips.sort(key=lambda clip: (clip.fold or "", clip.id))
@@ -64,12 +90,29 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
-        return sorted({clip.label for clip in self.clips}, key=natural_order)
+        """All that are present or named as absent."""
+        named = {names for clip in self.clips for names in (clip.labels, clip.absent or ())}
+        return list(in_order(name for names in named for name in names))
 
 
 def natural_order(name: str) -> tuple[list[str], str]:
     """A sort key that puts 2 before 10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
+
+
+def in_order(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(names), key=natural_order))
+
+
+def in_time_order(events: Iterable[Annotation]) -> tuple[Annotation, ...]:
+    """The events without repeats."""
+    return tuple(sorted(set(events), key=lambda e: (*e[:3], e.low_hz or 0, e.high_hz or 0)))
+
+
+def segment_id(name: str, start_s: float, end_s: float | None) -> str:
+    if not start_s and end_s is None:
+        return name
+    return f"{name}@{start_s:.10g}-{'' if end_s is None else format(end_s, '.10g')}"
 
 
 def groups_from_names(clips: list[Clip], pattern: str) -> list[str]:

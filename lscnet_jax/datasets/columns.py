@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lscnet_jax.datasets.headings import NOT_SECONDS, TIME_ROLES, places_of, rank
 from lscnet_jax.datasets.labels import spellings
@@ -12,6 +12,11 @@ from lscnet_jax.errors import DataError
 from lscnet_jax.system.progress import some
 
 ROLES = ("path", "label", "fold", "split", "group", "start", "end", "duration", "ignore")
+FILTER = re.compile(
+    r"(is|has)?(exclude|include|ignore|skip|keep|use|usable|discard|reject|delete|remove|drop|valid"
+    r"|present|presence|absent|absence|negative|positive|correct|falsepositive)(d|ed|ped)?"
+)
+"""Headings of columns that say which rows count."""
 # These are groups only where they tie files together, and no usual heading gives one.
 _ORIGINS = re.compile(
     r"(patient|participant|individual|speaker|recording|site)(id|name)?"
@@ -43,6 +48,12 @@ class Roles:
     used: dict[str, Column]
     spare: list[Column]
     """Columns with content that have no role, and that the user has not set aside."""
+    more_labels: list[Column] = field(default_factory=list)
+    """Columns that give labels besides the label's own: one-hot ones, or such as `label2`."""
+
+    def add_labels(self, columns: list[Column]) -> None:
+        self.more_labels += columns
+        self.spare = [column for column in self.spare if column not in columns]
 
     def take(self, role: str, column: Column) -> None:
         self.used[role] = column
@@ -54,16 +65,18 @@ class Roles:
         found = [(place, column) for place, column in ranked if place is not None]
         return [column for _, column in sorted(found, key=lambda pair: pair[0])]
 
-    def describe(self, sheet: Sheet) -> str:
+    def describe(self, sheet: Sheet, *also_read: Column | None) -> str:
         used = [f"{self.used[role].heading!r} as {role}" for role in ROLES if role in self.used]
-        others = [
-            c for c in sheet.columns if c not in self.used.values() and (c.heading or c.values)
-        ]
+        if self.more_labels:
+            used.append(f"{some([repr(column.heading) for column in self.more_labels])} as labels")
+        used += [repr(column.heading) for column in also_read if column and column.values]
+        taken = {*self.used.values(), *self.more_labels, *also_read}
+        others = [c for c in sheet.columns if c not in taken and (c.heading or c.values)]
         ignored = some([repr(column.heading) for column in others], 40) or "none"
         return f"Columns used: {', '.join(used)}. Ignored: {ignored}."
 
 
-def _mapped_roles(sheet: Sheet, mapped: Mapping[str, str]) -> Roles:
+def mapped_roles(sheet: Sheet, mapped: Mapping[str, str]) -> Roles:
     headings = [column.heading for column in sheet.columns]
 
     def named(heading: str) -> list[Column]:
@@ -114,7 +127,7 @@ def _which(role: str, first: Column, second: Column) -> DataError:
     )
 
 
-def _choose(roles: Roles, role: str, candidates: list[Column], *, may_ask: bool = True) -> None:
+def choose(roles: Roles, role: str, candidates: list[Column], *, may_ask: bool = True) -> None:
     """Give `role` to the best candidate. One headed with the role's own name needs no defence."""
     if role in roles.used or not candidates:
         return
@@ -129,17 +142,17 @@ def _choose(roles: Roles, role: str, candidates: list[Column], *, may_ask: bool 
 
 
 def _choose_times(roles: Roles) -> None:
-    _choose(roles, "start", roles.candidates("start"))
+    choose(roles, "start", roles.candidates("start"))
     if "start" not in roles.used:  # An offset ends a clip only beside an onset.
         offsets = [c for c in roles.candidates("end") if re.match("offset(?!time)", c.key)]
-        _choose(roles, "start", offsets)
+        choose(roles, "start", offsets)
     if "duration" not in roles.used:
-        _choose(roles, "end", roles.candidates("end"))
+        choose(roles, "end", roles.candidates("end"))
     elif "start" not in roles.used:
         raise DataError("a duration needs a start; name it with --columns start=HEADING")
     end = roles.used.get("end")
     if "start" in roles.used and (end is None or not all(end.cells)):
-        _choose(roles, "duration", roles.candidates("duration"))
+        choose(roles, "duration", roles.candidates("duration"))
 
 
 def _choose_fold_or_split(roles: Roles, sheet: Sheet) -> None:
@@ -154,10 +167,10 @@ def _choose_fold_or_split(roles: Roles, sheet: Sheet) -> None:
         if len(set(column.cells)) > 1 or split_named(column.cells[0])
     ]
     by_content = [column for column in roles.spare if holds_split(column) and column not in headed]
-    _choose(roles, "split", headed + by_content)
+    choose(roles, "split", headed + by_content)
     split = roles.used.get("split")
     if split is None or len(set(split.cells)) == 1:
-        _choose(roles, "fold", roles.candidates("fold"))
+        choose(roles, "fold", roles.candidates("fold"))
     elif folds := roles.candidates("fold"):
         # Folds that only divide the training rows leave no doubt about what is to be scored.
         pairs = set(zip(folds[0].cells, splits_in(split, sheet.lines), strict=True))
@@ -171,23 +184,43 @@ def _choose_fold_or_split(roles: Roles, sheet: Sheet) -> None:
 
 
 def _choose_group(roles: Roles) -> None:
-    paths = roles.used["path"]
+    paths = roles.used.get("path")
+    if paths is None:
+        return
     candidates = roles.candidates("group") or [
         column
         for column in roles.spare
         if _ORIGINS.fullmatch(column.key) and len(column.values) > 1 and not _decides(column, paths)
     ]
     # With given folds, groups only serve to report leaks.
-    _choose(roles, "group", candidates, may_ask=not {"fold", "split"} & set(roles.used))
+    choose(roles, "group", candidates, may_ask=not {"fold", "split"} & set(roles.used))
+
+
+def _one_hot_columns(roles: Roles) -> list[Column]:
+    """The columns of yes and no that are each headed with a class."""
+    flags = [
+        column
+        for column in roles.spare
+        if column.key
+        and column.is_flag
+        and column.key not in ("group", "channel", "chan")
+        and not FILTER.fullmatch(column.key)
+        and all(rank(column.heading, role) is None for role in ("fold", "split", *TIME_ROLES))
+        and (column.key == "train" or not holds_split(column))  # Alone, it is a vehicle.
+    ]
+    if any(column.key == "test" for column in roles.spare):
+        flags = [column for column in flags if column.key != "train"]
+    return flags if len(flags) > 1 else []
 
 
 def assign_roles(sheet: Sheet, mapped: Mapping[str, str]) -> Roles:
     """Each role's column: as the user `mapped` it, or else by its heading."""
-    roles = _mapped_roles(sheet, mapped)
-    for role in ("path", "label"):
-        _choose(roles, role, roles.candidates(role))
-        if role not in roles.used:
-            raise DataError(f"line {sheet.lines[0]} has no {role}")
+    roles = mapped_roles(sheet, mapped)
+    choose(roles, "path", roles.candidates("path"))
+    if "label" not in roles.used and all(column.is_flag for column in roles.candidates("label")):
+        roles.add_labels(_one_hot_columns(roles))
+    if not roles.more_labels:
+        choose(roles, "label", roles.candidates("label"))
     _choose_times(roles)
     _choose_fold_or_split(roles, sheet)
     _choose_group(roles)

@@ -94,5 +94,5 @@ def make_demo(folder: Path) -> Dataset:
                     partial = root / ".partial.wav"
                     soundfile.write(partial, _synthesise(label, number), _RATE_HZ)
                     partial.replace(root / name)
-                clips.append(Clip(name, str(root / name), label, str(number % _FOLDS + 1)))
+                clips.append(Clip(name, str(root / name), (label,), str(number % _FOLDS + 1)))
     return Dataset(Origin("demo (synthetic)", "Apache-2.0", synthetic=True), clips)

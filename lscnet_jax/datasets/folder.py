@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lscnet_jax.audio.finding import tidy
 from lscnet_jax.datasets.clips import Clip, Dataset, Origin
-from lscnet_jax.datasets.labels import as_text, single_labels
+from lscnet_jax.datasets.labels import as_text, read_labels
 from lscnet_jax.datasets.splits import settle_splits, split_named
 from lscnet_jax.errors import DataError
 from lscnet_jax.system.progress import some
@@ -42,7 +42,8 @@ def _read(root: Path, files: list[str]) -> Dataset:
     if loose := [file for file in files if "/" not in file]:
         raise DataError(
             f"these files are in no class's folder: {some(loose)}. Put each class in a folder of "
-            "its own, or give --data a CSV file with the columns path and label"
+            "its own, put an annotation file beside each recording, or give --data a CSV file "
+            "with the columns path and label"
         )
     if not files:
         raise DataError("it holds no audio")
@@ -56,12 +57,13 @@ def _read(root: Path, files: list[str]) -> Dataset:
     elif all(len(own) > 1 and _FOLD.fullmatch(own[0]) for own in folders):
         folds = [_FOLD.sub(r"\1", own.pop(0)) for own in folders]
         notes.append("The top folders are read as folds, and those within them as classes.")
-    labels = single_labels([own[0] for own in folders], notes)
+    meanings = read_labels([own[0] for own in folders], notes)
+    labels = [meanings[own[0]] for own in folders]
     groups = [as_text(tidy(own[1])) if len(own) > 1 else None for own in folders]
     rows = zip(files, labels, folds or [None] * len(files), groups, strict=True)
     clips = [
-        Clip(as_text(file), f"{root}/{file}", label, fold, group)
-        for file, label, fold, group in rows
+        Clip(as_text(file), f"{root}/{file}", meaning.labels, fold, group, absent=meaning.absent)
+        for file, meaning, fold, group in rows
     ]
     return Dataset(Origin(as_text(root.name), notes=notes, given_split=bool(splits)), clips)
 

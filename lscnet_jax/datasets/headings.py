@@ -3,8 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from lscnet_jax.datasets.labels import ONE_LABEL_ONLY
-from lscnet_jax.datasets.sheet import Header, find_header, heading_key, read_sheet
+from lscnet_jax.datasets.sheet import Header, find_header, heading_key
 from lscnet_jax.datasets.times import MILLISECONDS, OTHER_UNITS, SECONDS
 from lscnet_jax.errors import DataError
 from lscnet_jax.system.progress import some
@@ -60,7 +59,9 @@ def places_of(heading: str, headings: Sequence[str]) -> list[int]:
 def is_raven_header(headings: Sequence[str]) -> bool:
     """Whether these are the headings of a selection table from Raven."""
     keys = set(map(heading_key, headings))
-    return "begintimes" in keys and bool(keys & {"selection", "beginfile", "beginpath"})
+    return "begintimes" in keys and bool(
+        keys & {"selection", "beginfile", "beginpath", "fileoffsets"}
+    )
 
 
 def _names(headings: Sequence[str], role: str, mapped: Mapping[str, str]) -> bool:
@@ -69,45 +70,43 @@ def _names(headings: Sequence[str], role: str, mapped: Mapping[str, str]) -> boo
     return any(rank(heading, role) is not None for heading in headings)
 
 
-def _explain_no_header(text: str, mapped: Mapping[str, str]) -> str:
-    roles = ("path", "label")
-    header = find_header(
-        text, lambda row: len(row) > 1 and any(_names(row, r, mapped) for r in roles)
-    )
-    if header is None:
-        return (
-            "no header names the columns `path` and `label` (optional: fold, split, group, start, "
-            f"end); the first line is {text.strip().partition(chr(10))[0][:80]!r}. Add a header, "
-            "or name its columns with --columns path=HEADING,label=HEADING"
-        )
-    role = "label" if _names(header.cells, "path", mapped) else "path"
-    if role == "label" and role not in mapped:
-        flags = [repr(c.heading) for c in read_sheet(text, header).columns if c.is_flag]
-        if len(flags) > 1:
-            return (
-                f"the columns {some(flags)} look like one column a class (one-hot), which allows "
-                f"several labels. {ONE_LABEL_ONLY}: write its name in a column `label`"
-            )
-    return (
-        f"no header names the column `{mapped.get(role, role)}`; the headings are "
-        f"{some([*map(repr, header.cells)], 20)}. Choose one with --columns {role}=HEADING"
+def lacks_column(role: str, headings: Sequence[str]) -> DataError:
+    return DataError(
+        f"no header names the column `{role}`; the headings are "
+        f"{some([*map(repr, headings)], 20)}. Choose one with --columns {role}=HEADING"
     )
 
 
-def header_of(text: str, mapped: Mapping[str, str]) -> Header:
-    """The row that names the paths and labels. Otherwise an error says what the table is."""
+def names_role(headings: Sequence[str], role: str) -> bool:
+    return _names(headings, role, {})
 
-    def has_both(row: list[str]) -> bool:
-        return len(row) > 1 and _names(row, "path", mapped) and _names(row, "label", mapped)
 
-    header = find_header(text, lambda row: has_both(row) or is_raven_header(row))
-    if header is None:
-        raise DataError(_explain_no_header(text, mapped))
-    # With these columns, Raven's times run on through a sequence of files.
-    in_sequence = {"beginfile", "beginpath", "fileoffsets"} & set(map(heading_key, header.cells))
-    if is_raven_header(header.cells) and (in_sequence or not has_both(header.cells)):
-        raise DataError(
-            "this is a Raven selection table, which is not supported. Give a CSV file with the "
-            "columns path, label, start and end, in seconds from the start of each file"
+def full_header(text: str, mapped: Mapping[str, str]) -> Header | None:
+    """The row that names the labels, and either their files or their times."""
+
+    def naming(*roles: str) -> Header | None:
+        return find_header(
+            text,
+            lambda row: (
+                len(row) > 1
+                and (all(_names(row, role, mapped) for role in roles) or is_raven_header(row))
+            ),
         )
-    return header
+
+    return naming("path", "label") or naming("start", "label")
+
+
+def partial_header(text: str, mapped: Mapping[str, str]) -> Header:
+    """The row that names paths or labels. Otherwise an error says what a table needs."""
+    for roles in (("path",), ("start", "end"), ("label",)):
+        header = find_header(
+            text, lambda row, own=roles: len(row) > 1 and all(_names(row, r, mapped) for r in own)
+        )
+        if header:
+            return header
+    raise DataError(
+        "no header names the columns `path` and `label` (optional: fold, split, group, start, "
+        f"end); the first line is {text.strip().partition(chr(10))[0][:80]!r}. Add a header, "
+        "or name its columns with --columns path=HEADING,label=HEADING. Without a header, the "
+        "first line must begin with two times or a file's name"
+    )

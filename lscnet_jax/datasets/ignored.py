@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from lscnet_jax.datasets.columns import Roles
+from lscnet_jax.datasets.columns import FILTER, Roles
 from lscnet_jax.datasets.headings import rank
-from lscnet_jax.datasets.labels import ONE_LABEL_ONLY
-from lscnet_jax.datasets.sheet import Column, heading_key, yes_or_no
+from lscnet_jax.datasets.sheet import Column
 from lscnet_jax.datasets.times import MILLISECONDS, OTHER_UNITS, SECONDS, is_time
 from lscnet_jax.errors import DataError
 
@@ -25,15 +24,6 @@ _NO_POSITION = re.compile(
     r"|conf\w*|score|prob\w*|rating|quality|snr|notes?|comments?|id|index|unnamed|annotator"
     r"|row|no|nr|number|selection|votes?|count"
 )
-_FILTER = re.compile(
-    r"(is|has)?(exclude|include|ignore|skip|keep|use|usable|discard|reject|delete|remove|drop|valid"
-    r"|present|presence|absent|absence|negative|positive|correct|falsepositive)(d|ed|ped)?"
-)
-_MORE_LABELS = re.compile(
-    r"(second|secondary|other|additional|extra)(label|class|species|tag)(s|es)?"
-    r"|(label|class|species|tag|category)([2-9]|b)"
-)
-_NOTHING = {"", "na", "nan", "none", "null"}
 
 
 def _holds_times(column: Column) -> bool:
@@ -75,25 +65,11 @@ def _may_place_segments(column: Column, roles: Roles, clip_ids: Sequence[str]) -
     )
 
 
-def adds_labels(column: Column, labels: Sequence[str]) -> bool:
-    """Whether a column gives clips further labels: `label2`, or a class's own one-hot column."""
-    pairs = zip(column.cells, labels, strict=True)
-    if _MORE_LABELS.fullmatch(column.key):
-        return any(
-            heading_key(cell) not in _NOTHING | {heading_key(own)} for cell, own in set(pairs)
-        )
-    if not column.key or column.key not in map(heading_key, set(labels)):
-        return False
-    return any(yes_or_no(cell) and heading_key(own) != column.key for cell, own in set(pairs))
-
-
-def refuse_telling_columns(roles: Roles, clip_ids: Sequence[str], labels: Sequence[str]) -> None:
+def refuse_telling_columns(roles: Roles, clip_ids: Sequence[str]) -> None:
     """Raise an error that names the first spare column that seems to matter."""
     for column in roles.spare:
         heading = column.heading
-        if adds_labels(column, labels):
-            doubt = f"gives some clips several labels. {ONE_LABEL_ONLY}: remove those rows"
-        elif _FILTER.fullmatch(column.key) and column.is_flag:
+        if FILTER.fullmatch(column.key) and column.is_flag:
             doubt = "seems to say which rows count. Remove the rows that do not, and the column"
         elif column.key in ("channel", "chan") and len(column.values) > 1:
             doubt = "picks channels, but a file's channels are mixed. Save each as a file"

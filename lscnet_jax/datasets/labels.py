@@ -3,13 +3,13 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from lscnet_jax.audio.finding import tidy
-from lscnet_jax.errors import DataError
+from lscnet_jax.datasets.clips import in_order
 from lscnet_jax.system.progress import some
 
-ONE_LABEL_ONLY = "Only one label a clip is supported"
 _NUMBER = re.compile(r"(?:\+|(-))?0*(\d+?)(?:[.,](\d*?)0*)?")
 _LIST = re.compile(r"""\[(.*)\]|c?\((['"].*)\)|\{(.*)\}""")
 # A separator within brackets, as in "Owl (male; young)", belongs to the name.
@@ -54,7 +54,8 @@ def spellings(values: Iterable[str]) -> dict[str, str]:
     return {value: as_text(usual[name]) for value, name in tidied.items()}
 
 
-def _pieces(label: str) -> list[str]:
+def pieces_of(label: str) -> list[str]:
+    """The names in `label`, if it is a list."""
     listed = _LIST.fullmatch(label)
     inner = listed[listed.lastindex or 0] if listed else label
     if listed and (quoted := re.findall(r"""(['"])(.*?)\1""", inner)):
@@ -68,7 +69,7 @@ def several_labels(labels: Collection[str], *, expected: bool = False) -> dict[s
     Names have commas too ("Chirp, tweet"), so a comma separates only if the pieces turn up in other
     labels. Less proof is asked if lists are `expected`, as under the heading `labels`.
     """
-    pieces = {label: _pieces(label) for label in labels}
+    pieces = {label: pieces_of(label) for label in labels}
     alone = {_plain(own[0]) for own in pieces.values() if len(own) == 1}
     places = defaultdict(set)
     for own in pieces.values():
@@ -98,7 +99,8 @@ def several_labels(labels: Collection[str], *, expected: bool = False) -> dict[s
 
 def negative_labels(labels: Collection[str]) -> dict[str, str]:
     """The labels such as `-dog`, which mark what is not a `dog`, each with its class."""
-    classes = {_plain(piece): piece for label in labels for piece in _pieces(label)}
+    classes = {_plain(piece): piece for label in labels for piece in pieces_of(label)}
+    classes |= {_plain(label): label for label in labels}
     return {
         label: classes[_plain(label[1:].strip())]
         for label in labels
@@ -106,28 +108,55 @@ def negative_labels(labels: Collection[str]) -> dict[str, str]:
     }
 
 
-def single_labels(
-    written: Sequence[str], notes: list[str], *, lists_expected: bool = False
-) -> list[str]:
-    """Each clip's class, in its usual spelling. Lists of classes and negatives are refused."""
+class Meaning(NamedTuple):
+    """What a label says of a clip, in the terms of `Clip`."""
+
+    labels: tuple[str, ...] = ()
+    absent: tuple[str, ...] | None = None
+
+
+def usual_names(written: Iterable[str], notes: list[str]) -> dict[str, str]:
+    """As `spellings`, with a note of what was changed."""
     usual = spellings(written)
-    classes = sorted(set(usual.values()))
-    faults = []
-    if several := several_labels(classes, expected=lists_expected):
-        faults.append(f"several labels are given at once in {some([*map(repr, several)], 3)}")
-    if negatives := negative_labels(classes):
-        named = [f"{label!r} marks negative examples of {of!r}" for label, of in negatives.items()]
-        faults.append(some(named, 3))
-    if faults:
-        raise DataError(
-            f"{', and '.join(faults)}. {ONE_LABEL_ONLY}: choose one, and call clips of no class "
-            "`background`. If this is one class's name, write it without the separator or sign"
-        )
     pairs = sorted({(as_text(tidy(value)), name) for value, name in usual.items()})
     if merged := [f"{value!r} as {name!r}" for value, name in pairs if value != name]:
         notes.append(f"Labels spelled nearly alike are one class: read {some(merged)}.")
-    if whole := [repr(name) for name in classes if len(_pieces(name)) > 1]:
-        notes.append(f"Each of these is read as the name of one class: {some(whole)}.")
     if escaped := sorted({name for value, name in usual.items() if as_text(value) != value}):
         notes.append(f"These names are not UTF-8, and are shown with escapes: {some(escaped)}.")
-    return [usual[value] for value in written]
+    return usual
+
+
+def read_labels(
+    written: Iterable[str], notes: list[str], *, lists_expected: bool = False
+) -> dict[str, Meaning]:
+    """What each label means: one class in its usual spelling, several, or a negative example."""
+    counts = Counter(written)
+    whole = spellings(counts.elements())
+    lists = several_labels(set(whole.values()), expected=lists_expected)
+    if lists or "[]" in counts:
+        lists |= {name: pieces_of(name) for name in whole.values() if _LIST.fullmatch(name)}
+    parts = {label: lists.get(whole[label], [label] if label else []) for label in counts}
+    usual = usual_names((p for label in counts.elements() for p in parts[label]), notes)
+    classes = set(usual.values())
+    negatives = {label: usual.get(name, name) for label, name in negative_labels(classes).items()}
+    if unsplit := [repr(name) for name in sorted(classes) if len(pieces_of(name)) > 1]:
+        notes.append(f"Each of these is read as the name of one class: {some(unsplit)}.")
+    if negatives:
+        notes.append(
+            f"These mark negative examples, which say nothing of other classes: "
+            f"{some(sorted(map(repr, negatives)))}."
+        )
+
+    def meaning(names: list[str]) -> Meaning:
+        absent = in_order(negatives[name] for name in names if name in negatives)
+        return Meaning(in_order(name for name in names if name not in negatives), absent or None)
+
+    return {label: meaning([usual[part] for part in own]) for label, own in parts.items()}
+
+
+def together(meanings: Collection[Meaning]) -> Meaning:
+    """All that several labels say of one clip. A label that lists its classes rules out others."""
+    labels = in_order(name for each in meanings for name in each.labels)
+    if any(each.absent is None for each in meanings):
+        return Meaning(labels)
+    return Meaning(labels, in_order(name for each in meanings for name in each.absent or ()))

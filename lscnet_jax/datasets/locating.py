@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from lscnet_jax.audio.finding import find_audio, tidy
@@ -12,6 +13,9 @@ from lscnet_jax.errors import DataError
 from lscnet_jax.system.progress import some
 
 Parts = tuple[str, ...]
+_ANNOTATION_ENDING = re.compile(
+    r"\.|[ _-](?=label|annot|ann\b|event|selection|table|raven|audacity|timeline|ref|truth)"
+)
 
 
 def _parts(path: str) -> Parts:
@@ -76,13 +80,62 @@ def _strays(folder: Path, matches: list[_Match], present: list[str]) -> Iterator
                 yield match
 
 
-def locate(folder: Path, cells: Sequence[str], lines: Sequence[int], notes: list[str]) -> list[str]:
-    """Each row's absolute path. A file that is nowhere is listed later, with unreadable ones."""
+class Namesakes:
+    """The recordings below a folder, found by the names of their annotation files."""
+
+    def __init__(self, folder: Path, files: list[str] | None = None) -> None:
+        self.folder, self._files = folder, files
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for file in find_audio(self.folder) if self._files is None else self._files:
+            name = tidy(file.rpartition("/")[2]).casefold()
+            for key in {name, name.rpartition(".")[0] or name}:
+                by_name[key].append(file)
+        return by_name
+
+    def candidates(self, annotations: Path) -> list[str]:
+        """The files with the longest name that begins this one: `x.wav` for `x.Table.1.txt`."""
+        name = tidy(annotations.name).casefold()
+        for ending in reversed(list(_ANNOTATION_ENDING.finditer(name))):
+            if files := self._by_name.get(name[: ending.start()]):
+                return files
+        return []
+
+    def recording_of(self, annotations: Path) -> str:
+        """The absolute path of the nearest candidate."""
+        own = annotations.parent.relative_to(self.folder).parts
+
+        def nearness(file: str) -> tuple[bool, int]:
+            folders = tuple(file.split("/")[:-1])
+            return folders == own, len(set(folders) & set(own))
+
+        files = self.candidates(annotations)
+        if not files:
+            raise DataError(
+                f"it names no audio file, and none below {self.folder} is named as it is. Name it "
+                "after its recording, as night1.txt for night1.wav"
+            )
+        best = max(map(nearness, files))
+        nearest = [file for file in files if nearness(file) == best]
+        if len(nearest) > 1:
+            raise DataError(f"its recording could be any of {some(nearest)}")
+        return str(self.folder / nearest[0])
+
+
+def locate(
+    folder: Path, cells: Sequence[str], lines: Sequence[int], notes: list[str], beside: Path
+) -> list[str]:
+    """Each row's absolute path. A file that is nowhere is listed later, with unreadable ones.
+
+    Paths begin at `beside`, the table's own folder. Those that lead nowhere are sought in `folder`.
+    """
     written = [cell.replace("\\", "/") for cell in cells]
     first_lines = dict(zip(reversed(written), reversed(lines), strict=True))
     # Strings, since `Path` would take most of the time that a long table needs.
     paths = {
-        name: os.path.normpath(os.path.join(folder, os.path.expanduser(name)))  # noqa: PTH111, PTH118
+        name: os.path.normpath(os.path.join(beside, os.path.expanduser(name)))  # noqa: PTH111, PTH118
         for name in dict.fromkeys(written)
     }
     missing = {n: first_lines[n] for n, path in paths.items() if not os.path.exists(path)}  # noqa: PTH110

@@ -49,7 +49,7 @@ def esc_source(file: str) -> str | None:
 def _clip(root: Path, file: str, label: str, fold: str) -> Clip:
     # Both sets were cut from Freesound. UrbanSound8K's file names begin with the recording's id.
     source = esc_source(file) or f"freesound:{Path(file).name.partition('-')[0]}"
-    return Clip(file, f"{root}/{file}", label, fold, source=source)
+    return Clip(file, f"{root}/{file}", (label,), fold, source=source)
 
 
 def find_table(root: Path) -> Path | None:

@@ -13,7 +13,7 @@ from lscnet_jax.errors import DataError
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
-_FILE_NAME = re.compile(r".+\.([A-Za-z]\w{1,3}|3gp)")
+FILE_NAME = re.compile(r".+\.([A-Za-z]\w{1,3}|3gp)")
 _YES, _NO = {"1", "true", "yes", "y", "t", "x"}, {"0", "false", "no", "n", "f", ""}
 
 
@@ -49,6 +49,12 @@ class Column:
         return set(self.cells) - {""}
 
     @cached_property
+    def texts(self) -> list[str]:
+        """The cells without the apostrophe that keeps a spreadsheet from seeing a formula."""
+        guarded = {value for value in self.values if re.match(r"'\s*[=+\-@]", value)}
+        return [cell[1:] if cell in guarded else cell for cell in self.cells]
+
+    @cached_property
     def is_flag(self) -> bool:
         """Whether it says yes in some rows and no in all the others."""
         different = set(self.cells)
@@ -61,6 +67,10 @@ class Sheet:
     columns: list[Column]
     lines: list[int]
     """The line of the file on which each row begins."""
+
+    def find(self, *keys: str) -> Column | None:
+        """The column with content under the first of these headings, as `heading_key` has them."""
+        return next((c for key in keys for c in self.columns if c.key == key and c.values), None)
 
 
 @dataclass(frozen=True)
@@ -94,11 +104,11 @@ def find_header(text: str, fits: Callable[[list[str]], bool]) -> Header | None:
 
 def _swallows_rows(cells: list[str], header: Header) -> bool:
     """Whether a cell of several lines holds rows of the table, and not just a long remark."""
-    names_files = any(_FILE_NAME.fullmatch(cell.strip()) for cell in cells)
+    names_files = any(FILE_NAME.fullmatch(cell.strip()) for cell in cells)
     for cell in cells:
         for line in cell.split("\n")[1:]:
             parts = [part.strip(' "') for part in line.split(header.separator)]
-            if len(parts) > 1 and any(map(_FILE_NAME.fullmatch, parts)):
+            if len(parts) > 1 and any(map(FILE_NAME.fullmatch, parts)):
                 return True
             if not names_files and len(parts) == len(header.cells):
                 return True

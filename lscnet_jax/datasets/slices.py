@@ -101,13 +101,17 @@ def _offers(stems: set[str], freesound: Mapping[str, str]) -> dict[str, list[_Of
     return offers
 
 
+def _class_sizes(files: Iterable[Clip]) -> Counter[str]:
+    return Counter(label for clip in files for label in clip.labels or ("",))
+
+
 def _judge(
     families: Mapping[_Offer, list[Clip]], class_sizes: Counter[str]
 ) -> tuple[set[_Offer], list[str]]:
     """The offers that are recordings, and the names of those that fill their classes, in doubt."""
     recordings, doubtful = set(), []
     for offer, files in families.items():
-        labels = Counter(clip.label for clip in files)
+        labels = _class_sizes(files)
         share = min(count / class_sizes[label] for label, count in labels.items())
         is_generic = _words(offer.recording) <= _GENERIC_WORDS.union(*map(_words, labels))
         if offer.is_marked and not (is_generic and share == 1):
@@ -146,10 +150,10 @@ def _recordings(
             found[path] = offer.recording
 
     # The file that was cut or copied belongs with them, but not its namesakes in other classes.
-    classes = {(recording, files[path].label) for path, recording in found.items()}
+    classes = {(recording, files[path].labels) for path, recording in found.items()}
     namesakes, names = Counter(stems.values()), set(found.values())
     for path, stem in stems.items():
-        if stem in names and (namesakes[stem] == 1 or (stem, files[path].label) in classes):
+        if stem in names and (namesakes[stem] == 1 or (stem, files[path].labels) in classes):
             found[path] = stem
     sizes = Counter(found.values())
     return {path: name for path, name in found.items() if sizes[name] > 1}, doubtful
@@ -182,7 +186,7 @@ def group_slices(dataset: Dataset) -> Dataset:
     """Give clips without a group the recording that their names share, and say so in the notes."""
     files = {clip.path: clip for clip in dataset.clips}
     stems = {path: _stem(path) for path, clip in files.items() if clip.group is None}
-    groups, doubtful = _recordings(files, stems, Counter(clip.label for clip in files.values()))
+    groups, doubtful = _recordings(files, stems, _class_sizes(files.values()))
     freesound = _freesound_ids(stems.values())
 
     def grouped(clip: Clip) -> Clip:
@@ -194,4 +198,4 @@ def group_slices(dataset: Dataset) -> Dataset:
 
     notes = [*dataset.origin.notes, *_notes(dataset, groups, doubtful)]
     origin = dataclasses.replace(dataset.origin, notes=notes)
-    return Dataset(origin, [grouped(clip) for clip in dataset.clips])
+    return Dataset(origin, [grouped(clip) for clip in dataset.clips], dataset.task)

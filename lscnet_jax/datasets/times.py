@@ -1,5 +1,6 @@
 """The start and end of each row's segment, in seconds."""
 
+import contextlib
 import re
 import unicodedata
 
@@ -49,6 +50,16 @@ def _decimal_marks(columns: list[Column]) -> set[str]:
     return {mark for value in clear for mark in ".," if mark in value}
 
 
+def numbers_in(column: Column) -> list[float | None]:
+    """The cells as numbers, written in any way that a time may be. None where one is not."""
+    marks = _decimal_marks([column]) or {".", ","}
+    known = {}
+    for value in column.values:
+        with contextlib.suppress(DataError):
+            known[value] = _seconds(value, marks)
+    return [known.get(cell) for cell in column.cells]
+
+
 def _read_column(sheet: Sheet, column: Column | None, marks: set[str]) -> list[float | None]:
     if column is None:
         return [None] * len(sheet.lines)
@@ -70,10 +81,14 @@ def _read_column(sheet: Sheet, column: Column | None, marks: set[str]) -> list[f
     return [known[cell] for cell in column.cells]
 
 
+def ends_too_soon(start_s: float, end_s: float) -> str:
+    return f"the end ({end_s:g} s) is not after the start ({start_s:g} s)"
+
+
 def read_spans(
     sheet: Sheet, start: Column | None, end: Column | None, duration: Column | None
 ) -> list[Span]:
-    """Each row's start, and its end or None for the end of the file."""
+    """Each row's start, and its end or None for the end of the file. The two may be equal."""
     given = [column for column in (start, end, duration) if column]
     last = end or duration
     any_unit = f"{SECONDS}|{MILLISECONDS}|{OTHER_UNITS}"
@@ -90,9 +105,7 @@ def read_spans(
         if start_s is not None and end_s is None and duration_s is not None:
             end_s = start_s + duration_s
         start_s = start_s or 0.0
-        if end_s is not None and end_s <= start_s:
-            raise DataError(
-                f"line {line}: the end ({end_s:g} s) is not after the start ({start_s:g} s)"
-            )
+        if end_s is not None and end_s < start_s:
+            raise DataError(f"line {line}: {ends_too_soon(start_s, end_s)}")
         spans.append((start_s, end_s))
     return spans

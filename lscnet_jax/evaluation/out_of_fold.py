@@ -8,9 +8,16 @@ from typing import Self
 
 import numpy as np
 
+from lscnet_jax.datasets.clips import Annotation
+from lscnet_jax.evaluation import detections
+from lscnet_jax.evaluation.detections import Heard
+from lscnet_jax.evaluation.event_scores import EventScores
 from lscnet_jax.store.catalog import Catalog
+from lscnet_jax.store.outcome import Scored
 from lscnet_jax.store.run import Run, Split
+from lscnet_jax.tasks.cells import Cells
 from lscnet_jax.tasks.decision import SILENCE, DecisionRule, Pooled
+from lscnet_jax.tasks.familiarity import limit_for
 from lscnet_jax.tasks.scores import Scores
 from lscnet_jax.tasks.task import Chosen, Probabilities, Truth
 
@@ -21,7 +28,7 @@ class OutOfFold:
 
     catalog: Catalog
     untuned_rule: DecisionRule
-    by_fold: Mapping[str, Pooled[np.ndarray]]
+    by_fold: Mapping[str, Scored]
     training_folds: Mapping[str, Sequence[str]]
     """What each scored fold's model was trained on."""
     validation: "OutOfFold | None" = None
@@ -45,10 +52,13 @@ class OutOfFold:
 
     @classmethod
     def on_scored_folds(
-        cls, run: Run, splits: Sequence[Split], scores: Sequence[Pooled[np.ndarray]]
+        cls, run: Run, splits: Sequence[Split], scores: Sequence[Scored | Pooled[np.ndarray]]
     ) -> Self:
         """From scores of the folds that a study compares on."""
-        by_fold = {split.scored: own for split, own in zip(splits, scores, strict=True)}
+        by_fold = {
+            split.scored: own if isinstance(own, Scored) else Scored(own)
+            for split, own in zip(splits, scores, strict=True)
+        }
         return cls(run.catalog, run.untuned_rule, by_fold, {s.scored: s.train for s in splits})
 
     @cached_property
@@ -58,7 +68,9 @@ class OutOfFold:
 
     @cached_property
     def folds(self) -> np.ndarray:
-        return np.repeat(list(self.by_fold), [len(own.is_silent) for own in self.by_fold.values()])
+        return np.repeat(
+            list(self.by_fold), [len(own.pooled.is_silent) for own in self.by_fold.values()]
+        )
 
     @cached_property
     def truth(self) -> Truth:
@@ -66,13 +78,13 @@ class OutOfFold:
 
     @cached_property
     def probabilities(self) -> Probabilities:
-        each = [own.probabilities for own in self.by_fold.values()]
+        each = [own.pooled.probabilities for own in self.by_fold.values()]
         return np.concatenate([np.zeros((0, len(self.catalog.classes))), *each])
 
     @cached_property
     def is_silent(self) -> np.ndarray:
         return np.concatenate(
-            [np.zeros(0, bool), *(own.is_silent for own in self.by_fold.values())]
+            [np.zeros(0, bool), *(own.pooled.is_silent for own in self.by_fold.values())]
         )
 
     @cached_property
@@ -87,21 +99,79 @@ class OutOfFold:
             shows &= (self.folds != fold) | ~is_new
         return shows
 
+    @cached_property
+    def heard(self) -> dict[str, list[Heard]]:
+        """The annotated clips, by fold."""
+        entries, classes, heard = self.catalog.entries, self.catalog.classes, {}
+        for fold, scored in self.by_fold.items():
+            marks = (entries[clip].events for clip in self.catalog.in_folds([fold]))
+            heard[fold] = [
+                Heard(
+                    Cells.stored(*timeline),
+                    [Annotation(each.start_s, each.end_s, classes[each.label]) for each in own],
+                )
+                for timeline, own in zip(
+                    scored.timelines, (own for own in marks if own is not None), strict=False
+                )
+            ]
+        return heard
+
+    @cached_property
+    def _seconds(self) -> dict[str, list[tuple[Probabilities, Truth]]]:
+        return {
+            fold: [each.by_second(self.catalog.classes) for each in own]
+            for fold, own in self.heard.items()
+        }
+
+    def _unknown_distance(self, kept: np.ndarray) -> float | None:
+        distances = np.concatenate([np.zeros(0), *(own.distances for own in self.by_fold.values())])
+        return limit_for(distances[kept]) if len(distances) == len(kept) and kept.any() else None
+
+    def _for_events(self, rule: DecisionRule, without: str | None) -> DecisionRule:
+        folds = [fold for fold, own in self.heard.items() if own and fold != without]
+        if not folds:
+            return rule
+        heard = [each for fold in folds for each in self.heard[fold]]
+        rule = dataclasses.replace(
+            rule, bridged_gap_s=detections.bridged_gap_s(heard, rule.window_s)
+        )
+        return detections.for_best_f1(
+            rule, [rows for fold in folds for rows in self._seconds[fold]]
+        )
+
     def rule(self, without: str | None = None) -> DecisionRule:
         """Fitted on a given split's validation part, else on the scored folds but `without`."""
         if self.validation:
             return self.validation.rule()
         kept = self._shows_confidence & np.array([fold != without for fold in self.folds], bool)
-        task = self.untuned_rule.task
-        temperature = task.fit_temperature(self.probabilities[kept], self.truth[kept])
-        return dataclasses.replace(self.untuned_rule, temperature=temperature)
+        task, scored = self.untuned_rule.task, (self.probabilities[kept], self.truth[kept])
+        rule = dataclasses.replace(
+            self.untuned_rule,
+            temperature=task.fit_temperature(*scored),
+            thresholds=task.fit_thresholds(*scored),
+            unknown_distance=self._unknown_distance(kept),
+        )
+        return self._for_events(rule, without)
+
+    @cached_property
+    def _rules(self) -> dict[str, DecisionRule]:
+        """For each fold, a rule that its own clips did not pick."""
+        return {fold: self.rule(without=fold) for fold in self.by_fold}
+
+    def event_scores(self) -> EventScores | None:
+        if not (
+            pairs := [(each, self._rules[fold]) for fold, own in self.heard.items() for each in own]
+        ):
+            return None
+        return detections.score_heard(
+            [each for each, _ in pairs], [rule for _, rule in pairs], self.catalog.classes
+        )
 
     @cached_property
     def _decided(self) -> tuple[Probabilities, Chosen]:
-        """Each fold under a rule that its own clips did not pick."""
         calibrated, chosen = self.probabilities.copy(), np.zeros(self.truth.shape, bool)
         for fold in self.by_fold:
-            rule, own = self.rule(without=fold), self.folds == fold
+            rule, own = self._rules[fold], self.folds == fold
             calibrated[own] = rule.calibrate(self.probabilities[own])
             chosen[own] = rule.choose(calibrated[own], self.is_silent[own])
         return calibrated, chosen

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
 from lscnet_jax.datasets.folds import find_leaks
+from lscnet_jax.evaluation.event_scores import EventScores
 from lscnet_jax.evaluation.out_of_fold import OutOfFold
 from lscnet_jax.evaluation.statistics import spread
 from lscnet_jax.evaluation.ties import Tie, describe_ties
@@ -56,6 +57,8 @@ class RunResults(Results, Hardware):
     macs: int
     refit: bool
     init_from: str | None
+    chosen: list[str]
+    events: NotRequired[EventScores]
     ties: list[Tie]
     leaks: list[list[str]]
     notes: list[str]
@@ -64,6 +67,13 @@ class RunResults(Results, Hardware):
 class OtherDataResults(Results):
     trained_on: list[str]
     unknown_classes: dict[str, int]
+
+
+class EventResults(EventScores):
+    scope: str
+    trained_on: list[str]
+    unknown_classes: dict[str, int]
+    skipped: dict[str, str]
 
 
 def hardware_of(facts: TrainingFacts) -> Hardware:
@@ -122,7 +132,7 @@ def summarise(run: Run, predictions: OutOfFold) -> RunResults:
         "folds": {
             fold: {
                 "accuracy": accuracies[fold],
-                "clips": len(predictions.by_fold[fold].is_silent),
+                "clips": len(predictions.by_fold[fold].pooled.is_silent),
                 "seconds": facts[fold].seconds,
                 **hardware_of(facts[fold]),
             }
@@ -133,6 +143,7 @@ def summarise(run: Run, predictions: OutOfFold) -> RunResults:
         **hardware_of(last),
         "refit": refit.exists(),
         "init_from": run.start.name if run.start else None,
+        "chosen": list(run.chosen),
         "ties": describe_ties(entries),
         "leaks": [[entries[i].id for i in clips] for clips in leaks],
         "skipped": catalog.skipped,
@@ -140,4 +151,6 @@ def summarise(run: Run, predictions: OutOfFold) -> RunResults:
     }
     if scored and run.split(scored[0]).validation:
         results["validation_accuracy"] = OutOfFold.of(run, scored, inner=True).accuracy()
+    if events := predictions.event_scores():
+        results["events"] = events
     return results

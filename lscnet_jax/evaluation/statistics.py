@@ -1,6 +1,6 @@
 """Spreads and intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -24,5 +24,29 @@ def paired_interval(gaps: np.ndarray, recordings: Sequence[Sequence[int]]) -> tu
         drawn = rng.integers(len(sizes), size=len(sizes))
         seeds = rng.integers(len(gaps), size=len(gaps))
         means.append(sums[seeds].mean(axis=0)[drawn].sum() / sizes[drawn].sum())
+    low, high = np.percentile(means, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def resampled_interval(
+    gaps_of: Callable[[np.ndarray], np.ndarray], recordings: Sequence[Sequence[int]]
+) -> tuple[float, float]:
+    """Likewise for a score that is no mean over clips, and so with fewer draws.
+
+    `gaps_of` gives the gap for each seed, from how often each clip was drawn.
+    """
+    rng, recording_of, means = (
+        np.random.default_rng(0),
+        np.zeros(sum(map(len, recordings)), int),
+        [],
+    )
+    for number, clips in enumerate(recordings):
+        recording_of[clips] = number
+    for _ in range(300):
+        counts = np.bincount(
+            rng.integers(len(recordings), size=len(recordings)), minlength=len(recordings)
+        )
+        gaps = gaps_of(counts[recording_of])
+        means.append(rng.choice(gaps, len(gaps)).mean())
     low, high = np.percentile(means, [2.5, 97.5])
     return float(low), float(high)

@@ -13,7 +13,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from lscnet_jax.exporting.program import LENGTH
 
-INPUT, OUTPUT = "waveform", "probabilities"
+INPUT = "waveform"
 _OPERATORS = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul", ast.Pow: "Pow"}
 Size = object
 """A whole number, or one of JAX's symbolic sizes, whose type is private."""

@@ -8,9 +8,15 @@ from jax.extend.core import ClosedJaxpr, Literal, Var
 from onnx import TensorProto, helper
 
 from lscnet_jax.errors import LscnetError
-from lscnet_jax.exporting.onnx_graph import INPUT, OUTPUT, Graph, dtype_of
+from lscnet_jax.exporting.onnx_graph import INPUT, Graph, dtype_of, shape_of
 from lscnet_jax.exporting.onnx_rules import RULES
-from lscnet_jax.exporting.program import LENGTH, description, program_of, waveform_spec
+from lscnet_jax.exporting.program import (
+    LENGTH,
+    description,
+    output_names,
+    program_of,
+    waveform_spec,
+)
 from lscnet_jax.store.bundle import TrainedModel
 
 _OPSET, _IR_VERSION = 18, 8
@@ -39,17 +45,26 @@ def _translate(graph: Graph, closed: ClosedJaxpr, inputs: Sequence[str]) -> list
     return list(map(name_of, jaxpr.outvars))
 
 
-def to_onnx(model: TrainedModel) -> bytes:
+def to_onnx(model: TrainedModel, all_outputs: bool) -> bytes:
     graph = Graph()
     try:
-        [result] = _translate(graph, jax.make_jaxpr(program_of(model))(waveform_spec()), [INPUT])
+        traced = jax.make_jaxpr(program_of(model, all_outputs))(waveform_spec())
+        results = _translate(graph, traced, [INPUT])
     except NotImplementedError as error:
         raise LscnetError(
             f"Under JAX {jax.__version__} this model uses {error}, which we cannot translate to "
             "ONNX. Export it as StableHLO instead."
         ) from None
-    graph.nodes.append(helper.make_node("Identity", [result], [OUTPUT]))
-    used = {OUTPUT}
+    names = output_names(model, all_outputs)
+    graph.nodes += [
+        helper.make_node("Identity", [result], [name])
+        for result, name in zip(results, names, strict=True)
+    ]
+    shapes = [
+        [size if isinstance(size, int) else "windows" for size in shape_of(each)]
+        for each in traced.jaxpr.outvars
+    ]
+    used = set(names)
     for node in reversed(graph.nodes):
         used.update(node.input if node.output[0] in used else ())
     proto = helper.make_model(
@@ -57,7 +72,10 @@ def to_onnx(model: TrainedModel) -> bytes:
             [node for node in graph.nodes if node.output[0] in used],
             "lscnet",
             [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [LENGTH])],
-            [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [len(model.classes)])],
+            [
+                helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+                for name, shape in zip(names, shapes, strict=True)
+            ],
             [constant for constant in graph.constants if constant.name in used],
         ),
         opset_imports=[helper.make_opsetid("", _OPSET)],

@@ -6,23 +6,28 @@ serves every mix of lengths. A long recording is cut into overlapping pieces fir
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import ModuleType
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import max_dim
 from jaxtyping import Array, Float
 
 from lscnet_jax.config import MEL_INPUTS, STFT_INPUTS, FeatureConfig
 from lscnet_jax.config.parts import is_part
-from lscnet_jax.features import own, separation, spectrogram
+from lscnet_jax.config.sections import EFFICIENTAT
+from lscnet_jax.features import efficientat, own, separation, spectrogram
 from lscnet_jax.features.frames import FLOOR, Frames
 from lscnet_jax.features.pieces import Cutter, Piece
+from lscnet_jax.features.windows import AnyArray
 
 _BLOCK_SAMPLES = 2**18  # Windowed samples in a block: its FFT stays in a core's cache.
 _PIECE_BLOCKS = 4
 _BATCH_BLOCKS = 16
-_NAMES = {"mel": MEL_INPUTS, "stft": STFT_INPUTS}  # Whole, harmonic, percussive, residual.
+# Whole, harmonic, percussive, residual.
+_NAMES = {"mel": MEL_INPUTS, "stft": STFT_INPUTS, EFFICIENTAT: (EFFICIENTAT,)}
 Spectra = dict[str, Array]
 Tape = TypeVar("Tape")
 Result = TypeVar("Result")
@@ -35,16 +40,25 @@ def _project(x: Array, filters: np.ndarray) -> Array:
 def _spectra(hops: Array, config: FeatureConfig) -> tuple[Spectra, Array]:
     """The spectrograms that the inputs derive from, and each frame's level."""
     power = spectrogram.power_spectrogram(hops, config)
-    # By Parseval's theorem under a Hann window. The first two bins hold any DC offset.
-    mean_square = jax.lax.slice_in_dim(power, 2, None, axis=1).sum(axis=1)
-    mean_square *= 16 / 3 / config.window_samples**2
     stft = power if config.spectrum == "power" else jnp.sqrt(power)
     spectra = {}
+    if config.is_efficientat:
+        spectra[EFFICIENTAT] = _project(stft, efficientat.mel_filters())
+    elif set(config.inputs) - set(MEL_INPUTS):
+        spectra["stft"] = stft
     if set(MEL_INPUTS) & set(config.inputs):
         spectra["mel"] = _project(stft, spectrogram.mel_filters(config))
-    if set(config.inputs) - set(MEL_INPUTS):
-        spectra["stft"] = stft
-    return spectra, 10 * jnp.log10(mean_square + 1e-14)
+    return spectra, 10 * jnp.log10(spectrogram.mean_square(power, config) + 1e-14)
+
+
+def _extended(
+    waveform: AnyArray, config: FeatureConfig, xp: ModuleType, maximum: Callable[..., int] = max
+) -> tuple[AnyArray, int, int]:
+    """The signal to be framed, the zeros that belong before it, and the number of frames."""
+    if not config.is_efficientat:
+        return waveform, config.window_samples // 2, waveform.shape[0] // config.hop_samples + 1
+    signal = efficientat.emphasised(waveform, xp, maximum)
+    return signal, 0, (signal.shape[0] - config.window_samples) // config.hop_samples + 1
 
 
 def _features(padded: Spectra, config: FeatureConfig) -> Array:
@@ -94,9 +108,9 @@ class FrontEnd:
     def trace(self, waveform: Float[Array, " samples"]) -> tuple[Array, Array]:
         """One clip's features and levels as a pure JAX function. Its length may be symbolic."""
         config, hop = self.config, self.config.hop_samples
-        frames = waveform.shape[0] // hop + 1
+        signal, before, frames = _extended(waveform, config, jnp, max_dim)
         rows = frames + spectrogram.hops_per_window(config) - 1
-        padded = jnp.pad(waveform, (config.window_samples // 2, config.window_samples + 2 * hop))
+        padded = jnp.pad(signal, (before, config.window_samples + 2 * hop))
         spectra, level = _spectra(
             jax.lax.slice(padded, (0,), (rows * hop,)).reshape(rows, hop), config
         )
@@ -109,7 +123,11 @@ class FrontEnd:
         """Features of whole clips at the model's rate. Frame i is centred on sample i * hop."""
         config, hop, rows = self.config, self.config.hop_samples, self._rows
         overlap, margin = spectrogram.hops_per_window(config) - 1, config.harmonic_length // 2
-        frames = np.array([len(waveform) // hop + 1 for waveform in waveforms])
+        # A recording that could not be read comes with no samples.
+        extended = [
+            _extended(x if len(x) else np.zeros(1, np.float32), config, np) for x in waveforms
+        ]
+        frames = np.array([count for _, _, count in extended])
 
         def layout(gap: int) -> tuple[np.ndarray, int]:
             """Each clip's first row on a tape with `gap` rows between clips, and the row count."""
@@ -118,10 +136,8 @@ class FrontEnd:
 
         starts, size = layout(overlap + 1)
         tape = np.zeros(size * hop, np.float32)
-        for start, waveform in zip(
-            starts * hop + config.window_samples // 2, waveforms, strict=True
-        ):
-            tape[start : start + len(waveform)] = waveform
+        for start, (signal, before, _) in zip(starts * hop, extended, strict=True):
+            tape[start + before : start + before + len(signal)] = signal
         spectra, level = _in_blocks(self._spectra, tape.reshape(size, hop)[:-1], rows, overlap)
 
         places, size = layout(2 * margin)

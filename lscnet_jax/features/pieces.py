@@ -21,7 +21,7 @@ class Cutter:
 
     def __init__(self, config: FeatureConfig, owner: int = 0) -> None:
         self._owner, self._hop = owner, config.hop_samples
-        self._context = config.harmonic_length // 2 + hops_per_window(config)
+        self._context = config.reach_frames + hops_per_window(config)
         self._held, self._size = [np.zeros(0, np.float32)], 0
         self._first_new_frame = 0
 

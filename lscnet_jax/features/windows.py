@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from lscnet_jax.features.frames import Frames
 
@@ -29,32 +30,70 @@ def window_count(frames: Count, window: int, maximum: Callable[..., Count] = max
     return (maximum(frames - window, 0) + hop_frames(window) - 1) // hop_frames(window) + 1
 
 
+def window_starts(
+    frames: int, window: int, xp: ModuleType = np, maximum: Callable[..., int] = max
+) -> np.ndarray:
+    """Of half-overlapping windows that cover a clip. The last ends with the clip."""
+    starts = xp.arange(window_count(frames, window, maximum)) * hop_frames(window)
+    return xp.minimum(starts, maximum(frames - window, 0))
+
+
 def window_index(
     frames: int, window: int, xp: ModuleType = np, maximum: Callable[..., int] = max
 ) -> np.ndarray:
-    """Frame numbers, (windows, window), of half-overlapping windows that cover a clip.
-
-    The last window ends with the clip. A clip shorter than a window is repeated to fill it.
-    """
-    starts = xp.arange(window_count(frames, window, maximum)) * hop_frames(window)
-    starts = xp.minimum(starts, maximum(frames - window, 0))
-    return (starts[:, None] + xp.arange(window)[None]) % frames
+    """Frame numbers, (windows, window). A clip shorter than a window is repeated to fill it."""
+    return (window_starts(frames, window, xp, maximum)[:, None] + xp.arange(window)[None]) % frames
 
 
-def cut_windows(pieces: Iterable[Frames], window: int) -> Iterator[Frames]:
+class Windows(NamedTuple):
+    features: Float[np.ndarray, "windows time frequency channel"]
+    level_db: Float[np.ndarray, "windows time"]
+    first_frame: Int[np.ndarray, " windows"]
+
+
+class WindowCutter:
     """The windows of `window_index`, from a clip that arrives in pieces."""
-    held, done = None, 0
-    for piece in pieces:
-        if held is not None and len(held.level_db) >= window:
-            # Give out the windows that lie on the grid, and keep the last for the next round.
-            count = (len(held.level_db) - window) // hop_frames(window) + 1
-            index = window_index(len(held.level_db), window)[done:count]
-            yield Frames(held.features[index], held.level_db[index])
-            held, done = held.cut(hop_frames(window) * (count - 1)), 1
-        held = piece if held is None else Frames.join([held, piece])
-    if held is not None:
-        index = window_index(len(held.level_db), window)[done:]
-        yield Frames(held.features[index], held.level_db[index])
+
+    def __init__(self, window: int) -> None:
+        self._window, self._held = window, list[Frames]()
+        self._dropped = self._frames = self._taken = 0
+
+    @property
+    def frames_wanted(self) -> int:
+        """How many more it takes to complete a window."""
+        return self._taken * hop_frames(self._window) + self._window - self._frames
+
+    def add(self, frames: Frames) -> None:
+        self._held.append(frames)
+        self._frames += len(frames.level_db)
+
+    def take(self, *, last: bool) -> Windows:
+        """The new windows that are complete, and at the clip's end the one that ends with it."""
+        held, window, hop = Frames.join(self._held), self._window, hop_frames(self._window)
+        count = (
+            window_count(self._frames, window)
+            if last
+            else max((self._frames - window) // hop + 1, 0)
+        )
+        starts = np.minimum(np.arange(self._taken, count) * hop, max(self._frames - window, 0))
+        index = (starts[:, None] + np.arange(window)[None]) % self._frames - self._dropped
+        unneeded = max(self._frames - window - self._dropped, 0)
+        self._held, self._dropped, self._taken = (
+            [held.cut(unneeded)],
+            self._dropped + unneeded,
+            count,
+        )
+        return Windows(held.features[index], held.level_db[index], starts)
+
+
+def cut_windows(pieces: Iterable[Frames], window: int) -> Iterator[Windows]:
+    """Of a clip with at least one piece."""
+    cutter = WindowCutter(window)
+    for number, piece in enumerate(pieces):
+        if number:
+            yield cutter.take(last=False)
+        cutter.add(piece)
+    yield cutter.take(last=True)
 
 
 class Levels(NamedTuple):

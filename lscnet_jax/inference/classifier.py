@@ -1,43 +1,34 @@
 """Audio to probabilities, events and embeddings, through the front end and windows of training."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self, TypeVar
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from lscnet_jax.audio.finding import expand
-from lscnet_jax.audio.recording import MOSTLY_UNHEARD, AudioFacts, Reading, Recording, in_groups
 from lscnet_jax.config import parts
 from lscnet_jax.errors import AudioError, ConfigError
-from lscnet_jax.features.frontend import front_end
 from lscnet_jax.inference import loading
-from lscnet_jax.inference.scoring import Scorer, WindowScores
+from lscnet_jax.inference.answers import (
+    AllCells,
+    Prediction,
+    TimelineListener,
+    WholeClip,
+    predict_clip,
+)
+from lscnet_jax.inference.listening import Audio, Named, listen_to, recordings_of
+from lscnet_jax.inference.scoring import Scorer
+from lscnet_jax.inference.streams import Stream
+from lscnet_jax.store.arrays import encode_arrays
 from lscnet_jax.store.bundle import TrainedModel
-from lscnet_jax.system.files import PathLike
-from lscnet_jax.system.progress import log, progress
-from lscnet_jax.system.workers import ordered_map
-from lscnet_jax.tasks.decision import SILENCE
-from lscnet_jax.tasks.events import Timeline, events_of, window_answers, window_edges_s
-
-EVENT_THRESHOLD = 0.5
-_ALL_BUT_UNHEARD = 0.9
-_GROUP_CLIPS = 32
-Audio = PathLike | np.ndarray | Sequence[PathLike | np.ndarray]
-Result = TypeVar("Result")
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """A label and probabilities, or else the error that says why there are none."""
-
-    path: str | None
-    """None for an array."""
-    label: str | None = None
-    """The most probable class, `silence` for digital silence, or None below the threshold."""
-    probabilities: dict[str, float] = field(default_factory=dict)
-    error: str | None = None
+from lscnet_jax.system.files import PathLike, digest
+from lscnet_jax.system.progress import log
+from lscnet_jax.tasks.cells import CellMaker, Cells
+from lscnet_jax.tasks.decision import DecisionRule
+from lscnet_jax.tasks.events import EventFinder
+from lscnet_jax.tasks.timelines import Timeline, TimelineMaker
+from lscnet_jax.tasks.window_scores import WindowScores
 
 
 class Embeddings(NamedTuple):
@@ -48,28 +39,12 @@ class Embeddings(NamedTuple):
     """The files that have no row, each with the cause."""
 
 
-def _check_threshold(threshold: float) -> None:
-    if not 0 <= threshold <= 1:
-        raise ConfigError(f"The threshold is a probability from 0 to 1, not {threshold}.")
-
-
-def _recordings(audio: Audio, rate_hz: int | None) -> list[tuple[str | None, Recording]]:
-    if isinstance(audio, str | os.PathLike):
-        return [(file, Recording.from_file(file)) for file in expand(audio)]
-    if not hasattr(audio, "__array__"):
-        audio = list(audio)
-        if not (audio and isinstance(audio[0], int | float | np.number)):
-            return [pair for each in audio for pair in _recordings(each, rate_hz)]
-    if rate_hz is None:
-        raise ConfigError("An array needs its rate: pass sample_rate_hz.")
-    return [(None, Recording.from_array(np.asarray(audio), round(rate_hz)))]
-
-
 class Classifier:
     """A trained model. Its methods take files, folders, arrays, or lists of these.
 
     An array holds floats from -1 to 1 or integer PCM, and needs `sample_rate_hz`. More than two
-    channels go on its last axis, and a batch is a list of arrays.
+    channels go on its last axis, and a batch is a list of arrays. A `threshold` replaces the
+    model's own for every class. With `closed_set`, no sound is unknown.
 
     >>> Classifier.load().predict(np.zeros(8000), sample_rate_hz=16000)[0].label
     'silence'
@@ -77,7 +52,8 @@ class Classifier:
 
     def __init__(self, model: TrainedModel) -> None:
         self.model, self.classes = model, model.classes
-        self._scorer = Scorer(model.blueprint, [member.variables for member in model.members])
+        self._variables = [member.variables for member in model.members]
+        self._scorer = Scorer(model.blueprint, self._variables)
 
     @classmethod
     def load(
@@ -88,13 +64,13 @@ class Classifier:
         code: parts.Code = None,
         cache: PathLike | None = None,
     ) -> Self:
-        """Load a work folder or a bundle; by default, the bundled ESC-10 model.
+        """Load a work folder, a bundle or `efficientat`; by default, the bundled ESC-10 model.
 
         A work folder gives its refit, else its folds' ensemble, or with `fold` that fold's model.
         `code` names the Python files or folders that hold the model's own parts, if it has any.
         """
         parts.allow(code)
-        model = loading.load_model(path, fold=None if fold is None else str(fold))
+        model = loading.load_model(path, fold=None if fold is None else str(fold), cache=cache)
         if loading.is_bundled(path):
             log.warning(
                 "Using the bundled model, trained on ESC-10 (K. J. Piczak, CC BY 3.0). It knows "
@@ -103,114 +79,113 @@ class Classifier:
             )
         return cls(model)
 
-    def _facts(self, path: str | None, reading: Reading) -> AudioFacts:
-        """Raises `AudioError` for audio that is bad, or that this model all but cannot hear."""
-        facts = reading.facts()
-        if facts.unheard > MOSTLY_UNHEARD:
-            message = (
-                f"{facts.unheard:.0%} of its energy lies above "
-                f"{self.model.blueprint.features.sample_rate_hz // 2} Hz, the highest frequency "
-                "that this model hears; train one with a higher features.sample_rate_hz"
-            )
-            if facts.unheard > _ALL_BUT_UNHEARD:
-                raise AudioError(message)
-            log.warning("%s: %s.", path or "An array", message)
-        return facts
+    def identity(self) -> str:
+        """A hash of all that its answers depend on."""
+        weights = [digest(encode_arrays(variables)) for variables in self._variables]
+        described = map(dataclasses.asdict, (self.model.blueprint, self.model.rule))
+        return digest([self.classes, weights, *described])
 
-    def _each(
-        self,
-        named: list[tuple[str | None, Recording]],
-        finish: Callable[[str | None, WindowScores, AudioFacts], Result],
-        *,
-        embed: bool = False,
-    ) -> Iterator[tuple[str | None, Result | AudioError]]:
-        """Read, score and `finish` recordings in groups, on threads."""
-        features = self.model.blueprint.features
-        front, paths = front_end(features), (path for path, _ in named)
+    def _rule(self, threshold: float | None) -> DecisionRule:
+        if threshold is None:
+            return self.model.rule
+        if not 0 <= threshold <= 1:
+            raise ConfigError(f"The threshold is a probability from 0 to 1, not {threshold}.")
+        for_all = (float(threshold),) * len(self.classes)
+        return dataclasses.replace(self.model.rule, thresholds=for_all, event_thresholds=for_all)
 
-        def work(
-            group: list[tuple[str | None, Recording]],
-        ) -> list[tuple[str | None, Result | AudioError]]:
-            readings = [recording.read(features.sample_rate_hz) for _, recording in group]
-            scores, results = self._scorer.score(front.stream(readings), embed=embed), []
-            for number, (path, _) in enumerate(group):
-                try:
-                    facts = self._facts(path, readings[number])
-                    results.append((path, finish(path, scores[number], facts)))
-                except AudioError as error:
-                    results.append((path, error))
-            return results
+    def _rejects_windows(self, closed_set: bool) -> bool:
+        return bool(
+            not closed_set and self.model.neighbourhood and not self.model.blueprint.is_timed
+        )
 
-        recordings = in_groups((recording for _, recording in named), _GROUP_CLIPS)
-        groups = ([(next(paths), each) for each in group] for group in recordings)
-        with progress("audio", len(named), "file") as bar:
-            for results in ordered_map(work, groups):
-                bar.update(len(results))
-                yield from results
+    def _cell_maker(self, closed_set: bool) -> CellMaker:
+        known = self.model.neighbourhood if self._rejects_windows(closed_set) else None
+        return CellMaker(self.model.rule, self.model.blueprint.features.frame_seconds, known)
 
     def predict(
-        self, audio: Audio, *, sample_rate_hz: int | None = None, threshold: float = 0
+        self,
+        audio: Audio,
+        *,
+        sample_rate_hz: int | None = None,
+        threshold: float | None = None,
+        closed_set: bool = False,
     ) -> list[Prediction]:
         """One prediction for each file or array, in order. Bad audio gets one with an `error`."""
-        _check_threshold(threshold)
-
-        rule = self.model.rule
-
-        def finish(path: str | None, scores: WindowScores, _: AudioFacts) -> Prediction:
-            pooled = rule.pool(scores.logits, scores.levels)
-            each = rule.calibrate(pooled.probabilities.astype(float))
-            [chosen] = rule.choose(each[None], pooled.is_silent[None], threshold)
-            label = self.classes[each.argmax()] if chosen.any() else None
-            probabilities = dict(zip(self.classes, each.tolist(), strict=True))
-            return Prediction(path, SILENCE if pooled.is_silent else label, probabilities)
-
+        predict = functools.partial(predict_clip, self.model, self._rule(threshold), closed_set)
+        named, embed = recordings_of(audio, sample_rate_hz), bool(self.model.neighbourhood)
         return [
             Prediction(path, error=str(result)) if isinstance(result, AudioError) else result
-            for path, result in self._each(_recordings(audio, sample_rate_hz), finish)
+            for path, result in listen_to(
+                named, self._scorer, lambda: WholeClip(predict), embed=embed
+            )
         ]
+
+    def _timelines(
+        self, named: Sequence[Named], threshold: float | None, closed_set: bool
+    ) -> Iterator[tuple[str | None, Timeline | AudioError]]:
+        rule = self._rule(threshold)
+
+        def listener() -> TimelineListener:
+            return TimelineListener(self._cell_maker(closed_set), TimelineMaker(rule, self.classes))
+
+        return listen_to(named, self._scorer, listener, embed=self._rejects_windows(closed_set))
+
+    def timelines(
+        self,
+        audio: Audio,
+        *,
+        sample_rate_hz: int | None = None,
+        threshold: float | None = None,
+        closed_set: bool = False,
+    ) -> Iterator[tuple[str | None, Timeline | AudioError]]:
+        """Each recording's path, and its timeline or why it has none."""
+        return self._timelines(recordings_of(audio, sample_rate_hz), threshold, closed_set)
 
     def timeline(
         self,
         audio: PathLike | np.ndarray,
         *,
         sample_rate_hz: int | None = None,
-        threshold: float = EVENT_THRESHOLD,
+        threshold: float | None = None,
+        closed_set: bool = False,
     ) -> Timeline:
         """What is heard when in one recording, which is read piece by piece."""
-        _check_threshold(threshold)
-        if len(named := _recordings(audio, sample_rate_hz)) != 1:
+        if len(named := recordings_of(audio, sample_rate_hz)) != 1:
             raise ConfigError(f"A timeline is of one recording, not {len(named)}.")
-        blueprint = self.model.blueprint
-
-        def finish(path: str | None, scores: WindowScores, facts: AudioFacts) -> Timeline:
-            probabilities, active = window_answers(
-                self.model.rule, scores.logits, scores.levels, threshold
-            )
-            edges_s = window_edges_s(
-                len(active),
-                blueprint.window_frames,
-                blueprint.features.frame_seconds,
-                facts.seconds,
-            )
-            events = events_of(active, probabilities, edges_s, self.classes)
-            peak_db = 20 * np.log10(scores.levels.peak)
-            return Timeline(path, self.classes, threshold, edges_s, probabilities, peak_db, events)
-
-        [(_, result)] = self._each(named, finish)
+        [(_, result)] = self._timelines(named, threshold, closed_set)
         if isinstance(result, AudioError):
             raise result
         return result
 
-    def embed(self, audio: Audio, *, sample_rate_hz: int | None = None) -> Embeddings:
-        """The last layer's input, pooled over windows as probabilities are."""
-        rule = self.model.rule
+    def cells(self, named: Sequence[Named]) -> Iterator[Cells | AudioError]:
+        """All that each recording's events follow from, whatever the thresholds."""
+        embed = self._rejects_windows(closed_set=False)
+        results = listen_to(
+            named, self._scorer, lambda: AllCells(self._cell_maker(False)), embed=embed
+        )
+        return (result for _, result in results)
 
-        def finish(_path: str | None, scores: WindowScores, _: AudioFacts) -> np.ndarray:
-            weights = rule.weights(rule.by_window(scores.logits), scores.levels)
-            return np.tensordot(weights, scores.embeddings, 1).ravel()
+    def stream(
+        self, sample_rate_hz: int, *, threshold: float | None = None, closed_set: bool = False
+    ) -> Stream:
+        """An object with `push(samples)` and `close()`, each returning the events that ended."""
+        return Stream(
+            int(sample_rate_hz),
+            Scorer(self.model.blueprint, self._variables, live=True),
+            self._cell_maker(closed_set),
+            EventFinder(self._rule(threshold), self.classes),
+            self._rejects_windows(closed_set),
+        )
+
+    def embed(self, audio: Audio, *, sample_rate_hz: int | None = None) -> Embeddings:
+        """The last layer's input, pooled over windows by their salience."""
+
+        def pooled(_path: str | None, own: WindowScores) -> np.ndarray:
+            return np.ravel(self.model.rule.embedding(own.logits, own.levels, own.embeddings))
 
         paths, rows, errors = [], [], {}
-        results = self._each(_recordings(audio, sample_rate_hz), finish, embed=True)
+        named = recordings_of(audio, sample_rate_hz)
+        results = listen_to(named, self._scorer, lambda: WholeClip(pooled), embed=True)
         for number, (path, result) in enumerate(results):
             if isinstance(result, AudioError):
                 errors[path or f"array {number}"] = str(result)

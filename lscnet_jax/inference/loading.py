@@ -1,5 +1,6 @@
 """Finding a trained model: in a work folder, in a bundle, or shipped with the package."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 from lscnet_jax.errors import ConfigError, StoreError
 from lscnet_jax.evaluation.out_of_fold import OutOfFold
 from lscnet_jax.evaluation.results import accuracy_over, scope_of
+from lscnet_jax.inference import audioset
 from lscnet_jax.store.bundle import CARD, WEIGHTS, Card, TrainedModel, read_bundle
 from lscnet_jax.store.run import RUN, Run, Split
 from lscnet_jax.system.files import PathLike, as_path
+from lscnet_jax.tasks.familiarity import limit_without_folds
 
 BUNDLED = "bundled"
 
@@ -35,9 +38,10 @@ def model_of(run: Run, splits: Sequence[Split], *, without: str | None = None) -
         {k: v for k, v in run.config.to_dict().items() if k in ("train", "augment")},
     )
     members = [run.member(split) for split in splits]
-    return TrainedModel(
-        run.blueprint, run.catalog.classes, members, predictions.rule(without), card
-    )
+    rule, references = predictions.rule(without), members[0].references
+    if rule.unknown_distance is None and references is not None:
+        rule = dataclasses.replace(rule, unknown_distance=limit_without_folds(references))
+    return TrainedModel(run.blueprint, run.catalog.classes, members, rule, card)
 
 
 def finished_splits(run: Run) -> list[Split]:
@@ -49,12 +53,20 @@ def finished_splits(run: Run) -> list[Split]:
 
 
 def load_model(
-    path: PathLike | None, *, fold: str | None = None, every: bool = False
+    path: PathLike | None,
+    *,
+    fold: str | None = None,
+    every: bool = False,
+    cache: PathLike | None = None,
 ) -> TrainedModel:
     """A bundle, or of a work folder the refit or else the folds' ensemble.
 
     `fold` picks the model that was tested on that fold, and `every` all the folder's models.
     """
+    if path is not None and audioset.is_tagger(path):
+        if fold is not None:
+            raise ConfigError(f"--fold needs a work folder, and {path} is none.")
+        return audioset.load_tagger(path, cache)
     folder = as_path(
         Path(__file__).parents[1] / BUNDLED if path is None or is_bundled(path) else path
     )

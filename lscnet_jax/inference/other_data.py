@@ -16,7 +16,7 @@ from lscnet_jax.store.shards import Shards
 from lscnet_jax.system.progress import some
 
 
-def match_classes(catalog: Catalog, ours: Sequence[str]) -> np.ndarray:
+def match_classes(data: str, theirs: Sequence[str], ours: Sequence[str]) -> np.ndarray:
     """Our number for each of their classes, or -1. Case and word separators may differ."""
 
     def loose(name: str) -> str:
@@ -25,11 +25,10 @@ def match_classes(catalog: Catalog, ours: Sequence[str]) -> np.ndarray:
     counts = Counter(map(loose, ours))
     numbers = {loose(name): i for i, name in enumerate(ours) if counts[loose(name)] == 1}
     exact = {name: i for i, name in enumerate(ours)}
-    matched = [exact.get(name, numbers.get(loose(name), -1)) for name in catalog.classes]
+    matched = [exact.get(name, numbers.get(loose(name), -1)) for name in theirs]
     if max(matched) < 0:
         raise DataError(
-            f"None of the classes of {catalog.origin.name} ({some(catalog.classes)}) is known to "
-            f"the model ({some(ours)})."
+            f"None of the classes of {data} ({some(theirs)}) is known to the model ({some(ours)})."
         )
     return np.array(matched)
 
@@ -55,13 +54,20 @@ def clips_by_fair_members(
 
 def score_other_data(model: TrainedModel, shards: Shards) -> OtherDataResults:
     catalog, rule = shards.catalog, model.rule
-    numbers = match_classes(catalog, model.classes)
+    numbers = match_classes(catalog.origin.name, catalog.classes, model.classes)
     theirs = catalog.truth(np.arange(len(catalog.entries)))
-    truth = np.zeros((len(theirs), len(model.classes)), np.int8)
-    for own, number in enumerate(numbers):
-        if number >= 0:
-            truth[:, number] |= theirs[:, own]
-    groups = clips_by_fair_members(model, catalog, np.flatnonzero(truth.any(axis=1)))
+    is_exclusive = rule.task.IS_EXCLUSIVE
+    if is_exclusive and catalog.task != "single":
+        raise DataError(
+            f"The model gives one label a clip, and the clips of {catalog.origin.name} may have "
+            "several, or events. Score its timelines with --events, or give --task single."
+        )
+    # The data says nothing of a class that it does not name, unless classes exclude each other.
+    truth = np.full((len(theirs), len(model.classes)), 0 if is_exclusive else -1, np.int8)
+    for own in np.flatnonzero(numbers >= 0):
+        truth[:, numbers[own]] = np.maximum(truth[:, numbers[own]], theirs[:, own])
+    known = np.flatnonzero(truth.any(axis=1) | (not is_exclusive))
+    groups = clips_by_fair_members(model, catalog, known)
     seen = groups.pop((), [])
 
     scores = [
@@ -74,7 +80,7 @@ def score_other_data(model: TrainedModel, shards: Shards) -> OtherDataResults:
     calibrated, scored = rule.calibrate(probabilities), np.concatenate(list(groups.values()))
     chosen, counts = rule.choose(calibrated, is_silent), (theirs > 0).sum(axis=0)
     return {
-        "task": rule.task_name,
+        "task": "single" if is_exclusive else "multi",
         "scope": f"{catalog.origin.name}, scored by a model of {model.card.data}",
         "synthetic": catalog.origin.synthetic,
         **rule.task.score(calibrated, chosen, truth[scored], model.classes),

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from flax import jax_utils
 from jaxtyping import Array, Float
 
 from lscnet_jax.features.frames import Frames
-from lscnet_jax.features.windows import Levels, cut_windows, levels_of
+from lscnet_jax.features.windows import Levels, Windows, cut_windows, levels_of
 from lscnet_jax.models import families
 from lscnet_jax.models.blueprint import Blueprint
 from lscnet_jax.models.network import Output
@@ -23,20 +23,22 @@ from lscnet_jax.store.shards import Shards
 from lscnet_jax.system import hosts
 from lscnet_jax.system.workers import ordered_map
 from lscnet_jax.tasks.decision import DecisionRule, Pooled, stacked
+from lscnet_jax.tasks.window_scores import WindowScores
 
+Finish = Callable[[int, WindowScores], tuple[np.ndarray, ...]]
+"""What to keep of a clip, given its number and scores."""
 _GROUP_FRAMES = 2**13
 _OWN_LOADS = 4
 # Batches in one call to a device, and input cells in each. A CPU's fit its cache.
-_CPU_LOAD, _ACCELERATOR_LOAD = (8, 2**15), (1, 2**20)
+_CPU_LOAD, _ACCELERATOR_LOAD, _LIVE_LOAD = (8, 2**15), (1, 2**20), (1, 1)
 
 
-class WindowScores(NamedTuple):
-    """One clip's windows, in order."""
+class Outputs(NamedTuple):
+    """Of some windows, as in `WindowScores`."""
 
-    logits: Float[np.ndarray, "windows members classes"]
-    embeddings: Float[np.ndarray, "windows members embedding"]
-    """With no columns, unless they were asked for."""
-    levels: Levels
+    logits: np.ndarray
+    steps: np.ndarray
+    embeddings: np.ndarray
 
 
 class _Load(NamedTuple):
@@ -52,11 +54,10 @@ def _compiled(blueprint: Blueprint) -> Callable[[Variables, np.ndarray, np.ndarr
 
     Each device takes its batches in turn, and skips those that are not `used`.
     """
-    infer = functools.partial(families.infer, blueprint)
+    infer = jax.jit(functools.partial(families.infer, blueprint))
 
     def skip(variables: Variables, x: Array) -> Output:
-        size = variables["params"]["head"]["kernel"].shape[0]
-        return Output(jnp.zeros((len(x), blueprint.class_count)), jnp.zeros((len(x), size)))
+        return jax.tree.map(jnp.zeros_like, infer.eval_shape(variables, x))
 
     def in_turn(variables: Variables, batches: Array, used: Array) -> Output:
         return jax.lax.map(
@@ -66,9 +67,8 @@ def _compiled(blueprint: Blueprint) -> Callable[[Variables, np.ndarray, np.ndarr
     return jax.pmap(in_turn, devices=jax.local_devices())
 
 
-def _loads(arrays: Iterable[np.ndarray]) -> Iterator[_Load]:
+def _loads(arrays: Iterable[np.ndarray], turns: int, cells: int) -> Iterator[_Load]:
     """Windows of many clips, packed into loads of one size."""
-    turns, cells = _CPU_LOAD if jax.default_backend() == "cpu" else _ACCELERATOR_LOAD
     load, flat, filled = None, np.empty(0), 0
     for array in arrays:
         while len(array):
@@ -97,16 +97,19 @@ def _even_groups(frames: np.ndarray) -> list[np.ndarray]:
 
 
 class Scorer:
-    """Runs an ensemble over windows, in batches of one fixed size."""
+    """Runs an ensemble over windows, in batches of one fixed size. `live` takes them singly."""
 
-    def __init__(self, blueprint: Blueprint, members: Sequence[Variables]) -> None:
+    def __init__(
+        self, blueprint: Blueprint, members: Sequence[Variables], *, live: bool = False
+    ) -> None:
         for variables in members:
             families.check_weights(blueprint, variables)
-        self._blueprint, self._apply = blueprint, _compiled(blueprint)
+        self.blueprint, self._apply = blueprint, _compiled(blueprint)
         self._members = [jax_utils.replicate(variables) for variables in members]
+        by_platform = _CPU_LOAD if jax.default_backend() == "cpu" else _ACCELERATOR_LOAD
+        self._load = _LIVE_LOAD if live else by_platform
 
-    def _run(self, load: _Load, embed: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Logits and embeddings, each (windows, members, ...)."""
+    def _run(self, load: _Load, embed: bool) -> Outputs:
         turns, devices, size = load.windows.shape[:3]
         used = np.arange(turns * devices).reshape(turns, devices) * size < load.filled
         outputs = [self._apply(own, load.windows.swapaxes(0, 1), used.T) for own in self._members]
@@ -116,58 +119,94 @@ class Scorer:
             return by_turn.reshape(-1, *by_turn.shape[3:])[: load.filled]
 
         logits = by_window([each.logits for each in outputs])
-        return logits, by_window([each.embedding for each in outputs]) if embed else logits[..., :0]
+        return Outputs(
+            logits,
+            by_window([each.steps for each in outputs])
+            if self.blueprint.is_timed
+            else logits[:, :, None],
+            by_window([each.embedding for each in outputs]) if embed else logits[..., :0],
+        )
 
-    def run(
-        self, windows: Iterable[np.ndarray], *, embed: bool
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Logits and embeddings of windows in order, a load at a time."""
-        loads, run = _loads(windows), functools.partial(self._run, embed=embed)
+    def run(self, windows: Iterable[np.ndarray], *, embed: bool) -> Iterator[Outputs]:
+        """The outputs for windows in order, a load at a time."""
+        loads, run = _loads(windows, *self._load), functools.partial(self._run, embed=embed)
         yield from map(run, itertools.islice(loads, _OWN_LOADS))
         # Past its first loads the work is one long recording's, which is read while it is scored.
         yield from ordered_map(run, loads, threads=1)
 
+    def stream_windows(
+        self, cuts: Iterable[tuple[int, Windows]], *, embed: bool = False
+    ) -> Iterator[tuple[int, WindowScores]]:
+        """The scores of each cut of a clip. Windows of many clips share a batch."""
+        waiting: deque[tuple[int, np.ndarray, Levels]] = deque()
+
+        def features() -> Iterator[np.ndarray]:
+            for clip, cut in cuts:
+                if len(cut.first_frame):
+                    waiting.append((clip, cut.first_frame, levels_of(cut.level_db)))
+                    yield cut.features
+
+        ready = None
+        for outputs in self.run(features(), embed=embed):
+            ready = (
+                Outputs(*map(np.concatenate, zip(ready, outputs, strict=True)))
+                if ready
+                else outputs
+            )
+            while waiting and (count := len(waiting[0][1])) <= len(ready.logits):
+                clip, first_frame, levels = waiting.popleft()
+                logits, steps, embeddings = (each[:count] for each in ready)
+                yield clip, WindowScores(logits, steps, embeddings, first_frame, levels)
+                ready = Outputs(*(each[count:] for each in ready))
+
+    def stream(
+        self, pieces: Iterable[tuple[int, Frames]], *, embed: bool = False
+    ) -> Iterator[tuple[int, WindowScores]]:
+        """From (clip, its next frames) to (clip, the scores of its next windows)."""
+        cuts = (
+            (clip, cut)
+            for clip, own in itertools.groupby(pieces, lambda pair: pair[0])
+            for cut in cut_windows((frames for _, frames in own), self.blueprint.window_frames)
+        )
+        return self.stream_windows(cuts, embed=embed)
+
     def score(
         self, pieces: Iterable[tuple[int, Frames]], *, embed: bool = False
     ) -> dict[int, WindowScores]:
-        """Score clips that arrive as (clip, next frames). Windows of many clips share a batch."""
-        levels: dict[int, list[Levels]] = defaultdict(list)
+        """All of each clip's windows."""
+        parts: dict[int, list[WindowScores]] = defaultdict(list)
+        for clip, scores in self.stream(pieces, embed=embed):
+            parts[clip].append(scores)
+        return {clip: WindowScores.join(own) for clip, own in parts.items()}
 
-        def all_windows() -> Iterator[np.ndarray]:
-            for clip, own in itertools.groupby(pieces, lambda pair: pair[0]):
-                for cut in cut_windows(
-                    (frames for _, frames in own), self._blueprint.window_frames
-                ):
-                    levels[clip].append(levels_of(cut.level_db))
-                    yield cut.features
+    def map_shards(
+        self,
+        finish: Finish,
+        shards: Shards,
+        clips: np.ndarray,
+        *,
+        embed: bool = False,
+    ) -> list[tuple[np.ndarray, ...]]:
+        """`finish(clip, its scores)` for prepared clips. Each host scores its own share."""
 
-        if not (outputs := list(self.run(all_windows(), embed=embed))):
-            return {}
-        joined = [Levels(*np.concatenate(parts, axis=1)) for parts in levels.values()]
-        ends = np.cumsum([len(each.peak) for each in joined])
-        logits, embeddings = (np.split(np.concatenate(x), ends) for x in zip(*outputs, strict=True))
-        return dict(zip(levels, map(WindowScores, logits, embeddings, joined), strict=True))
+        def score_group(rows: np.ndarray) -> dict[int, tuple[np.ndarray, ...]]:
+            pieces = (
+                (row, frames.cut(start, start + _GROUP_FRAMES))
+                for row, frames in zip(rows.tolist(), shards.read(clips[rows]), strict=True)
+                for start in range(0, len(frames.level_db), _GROUP_FRAMES)
+            )
+            scored = self.score(pieces, embed=embed).items()
+            return {row: finish(int(clips[row]), scores) for row, scores in scored}
+
+        frames = np.maximum(shards.catalog.frames[clips], self.blueprint.window_frames)
+        by_row: dict[int, tuple[np.ndarray, ...]] = {}
+        with hosts.together():
+            for own in ordered_map(score_group, hosts.share(_even_groups(frames)), threads=2):
+                by_row |= own
+        return hosts.join_arrays(by_row)
 
     def score_shards(
         self, shards: Shards, clips: np.ndarray, rule: DecisionRule
     ) -> Pooled[np.ndarray]:
-        """Prepared clips' pooled scores. Each host scores its own share."""
-
-        def score_group(rows: np.ndarray) -> tuple[np.ndarray, Pooled[np.ndarray]]:
-            pieces = (
-                (row, frames.cut(start, start + _GROUP_FRAMES))
-                for row, frames in zip(rows, shards.read(clips[rows]), strict=True)
-                for start in range(0, len(frames.level_db), _GROUP_FRAMES)
-            )
-            pooled = [rule.pool(each.logits, each.levels) for each in self.score(pieces).values()]
-            return rows, stacked(pooled, classes)
-
-        classes = self._blueprint.class_count
-        groups = _even_groups(
-            np.maximum(shards.catalog.frames[clips], self._blueprint.window_frames)
-        )
-        scores = Pooled(np.zeros((len(clips), classes), np.float32), np.zeros(len(clips), bool))
-        with hosts.together():
-            for rows, own in ordered_map(score_group, hosts.share(groups), threads=2):
-                scores.probabilities[rows], scores.is_silent[rows] = own
-        return Pooled(*map(hosts.total, scores)) if len(clips) else scores
+        pooled = self.map_shards(lambda _, own: rule.pool(own.logits, own.levels), shards, clips)
+        return stacked([Pooled(*each) for each in pooled], self.blueprint.class_count)

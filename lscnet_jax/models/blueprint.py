@@ -1,5 +1,6 @@
 """All that fixes a network and its input, short of the weights. Holding one loads no JAX."""
 
+import math
 from dataclasses import dataclass
 
 from lscnet_jax.config import FeatureConfig, ModelConfig
@@ -11,6 +12,7 @@ class Blueprint:
     model: ModelConfig
     window_frames: int
     class_count: int
+    is_timed: bool = False
 
     @property
     def window_shape(self) -> tuple[int, int, int]:
@@ -19,6 +21,11 @@ class Blueprint:
     @property
     def window_s(self) -> float:
         return self.window_frames * self.features.frame_seconds
+
+    @property
+    def initial_bias(self) -> float:
+        """Of the last layer. Under a sigmoid, most classes are absent from any window."""
+        return -math.log(self.class_count) if self.is_timed else 0.0
 
     @property
     def ignores_gain(self) -> bool:

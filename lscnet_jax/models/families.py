@@ -11,14 +11,21 @@ from jax.extend import core
 from jax.typing import DTypeLike
 
 from lscnet_jax.config import ModelConfig, flatten, parts
+from lscnet_jax.config.sections import EFFICIENTAT, TAGGER
 from lscnet_jax.errors import ConfigError
 from lscnet_jax.models import kernels, network
 from lscnet_jax.models.blueprint import Blueprint
 from lscnet_jax.models.network import Network, Output
+from lscnet_jax.models.pretrained import Pretrained, Tagger
 from lscnet_jax.models.scratch import BuiltIn, Own
 from lscnet_jax.models.variables import COLLECTIONS, Variables
 
-_FAMILIES: dict[str, type[Network]] = {"lscnet": BuiltIn, "scnet": BuiltIn}
+_FAMILIES: dict[str, type[Network]] = {
+    "lscnet": BuiltIn,
+    "scnet": BuiltIn,
+    EFFICIENTAT: Pretrained,
+    TAGGER: Tagger,
+}
 
 
 def family_of(config: ModelConfig) -> type[Network]:
@@ -26,7 +33,9 @@ def family_of(config: ModelConfig) -> type[Network]:
 
 
 def network_of(blueprint: Blueprint, dtype: DTypeLike = jnp.float32) -> Network:
-    return family_of(blueprint.model)(blueprint.model, blueprint.class_count, dtype)
+    return family_of(blueprint.model)(
+        blueprint.model, blueprint.class_count, dtype, blueprint.is_timed
+    )
 
 
 @functools.cache
@@ -36,9 +45,12 @@ def shapes_of(blueprint: Blueprint) -> Variables:
 
 def initial_variables(blueprint: Blueprint, rng: np.random.Generator) -> Variables:
     empty = {name: {} for name in COLLECTIONS}
-    return empty | network_of(blueprint).initial_variables(
+    variables = empty | network_of(blueprint).initial_variables(
         shapes_of(blueprint), blueprint.window_shape, rng
     )
+    head = variables["params"]["head"]
+    head["bias"] = head["bias"] + blueprint.initial_bias
+    return variables
 
 
 def infer(blueprint: Blueprint, variables: Variables, x: jax.Array) -> Output:
@@ -65,6 +77,15 @@ def check_weights(blueprint: Blueprint, variables: Variables) -> None:
 
 def embedding_size(blueprint: Blueprint) -> int:
     return shapes_of(blueprint)["params"]["head"]["kernel"].shape[0]
+
+
+@functools.cache
+def count_steps(blueprint: Blueprint) -> int:
+    example = jax.ShapeDtypeStruct((1, *blueprint.window_shape), np.float32)
+    with kernels.plain():
+        return jax.eval_shape(
+            functools.partial(infer, blueprint), shapes_of(blueprint), example
+        ).steps.shape[1]
 
 
 def count_parameters(blueprint: Blueprint) -> int:

@@ -1,6 +1,5 @@
 """What every family of networks provides."""
 
-from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -18,6 +17,8 @@ from lscnet_jax.models.variables import COLLECTIONS, Variables
 
 class Output(NamedTuple):
     logits: Float[Array, "batch classes"]
+    steps: Float[Array, "batch steps classes"]
+    """Logits of equal parts of the window. Only a timed network has more than one."""
     embedding: Float[Array, "batch embedding"]
 
 
@@ -33,32 +34,40 @@ class InputStatistics(NamedTuple):
 class Network(nn.Module):
     """A window of features in dB to an embedding, and by a head to logits.
 
-    A family is a subclass. It fixes its front end and window in `settings`, writes `embed`, and
-    may replace `head`, whose parameters must lie under that name.
+    A family is a subclass. It writes `embed`, and may replace `head`, whose last layer must keep
+    that name. Its front end and window are in the blueprint.
     """
 
     config: ModelConfig
     classes: int
     dtype: DTypeLike = jnp.float32
+    is_timed: bool = False
+    """Whether the head scores each step in time, and a window is as its strongest steps."""
 
-    settings: ClassVar[Mapping[str, object]] = {}
-    """What the family needs of the front end and the window, by dotted names."""
     is_tuned_for_cpu: ClassVar[bool] = False
     """Whether its gradients avoid XLA's own convolutions, which a CPU runs slowly in a loop."""
 
-    def embed(self, x: Image, batch: Batch | None) -> Float[Array, "batch embedding"]:
-        """`batch` is None except in training."""
+    def embed(self, x: Image, batch: Batch | None) -> Image:
+        """A map of features, of any size. `batch` is None except in training."""
         raise NotImplementedError
 
     @nn.nowrap
-    def head(self, embedding: Array) -> Float[Array, "batch classes"]:
+    def head(self, embedding: Array) -> Array:
         return nn.Dense(self.classes, name="head")(embedding)
 
     @nn.compact
     def __call__(self, x: Image, batch: Batch | None = None, keep: Array | None = None) -> Output:
         """`keep` is dropout's scaled mask, which the caller draws for each example."""
-        embedding = self.embed(x, batch)
-        return Output(self.head(embedding if keep is None else embedding * keep), embedding)
+        cells = self.embed(x, batch).astype(jnp.float32)
+        embedding = cells.mean((1, 2))
+        if not self.is_timed:
+            logits = self.head(embedding if keep is None else embedding * keep)
+            return Output(logits, logits[:, None], embedding)
+        by_step = cells.mean(2)
+        steps = self.head(by_step if keep is None else by_step * keep[:, None])
+        strongest = jax.lax.stop_gradient(steps.max(axis=1))
+        logits = strongest + jnp.log(jnp.exp(steps - strongest[:, None]).mean(axis=1))
+        return Output(logits, steps, embedding)
 
     @nn.nowrap
     def normalisation(self, statistics: InputStatistics) -> dict[str, np.ndarray]:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 import flax.linen as nn
 import jax.numpy as jnp
 from flax.linen.module import InterceptorContext
-from jaxtyping import Array, Float
 
 from lscnet_jax.config import ModelConfig, parts
 from lscnet_jax.errors import ConfigError
@@ -40,8 +39,8 @@ def _over_the_whole_batch(
     return method(*args, **kwargs)
 
 
-def embed(config: ModelConfig, x: Image, batch: Batch | None) -> Float[Array, "batch embedding"]:
-    """The module's output, averaged over any axes between the first and the last."""
+def embed(config: ModelConfig, x: Image, batch: Batch | None) -> Image:
+    """The module's output, with any axes that it lacks."""
     given = f"(batch, time, frequency, channel) = {x.shape}"
     with parts.running(f"{config.architecture}, given {given},"):
         body = _body(config)
@@ -57,4 +56,4 @@ def embed(config: ModelConfig, x: Image, batch: Batch | None) -> Float[Array, "b
             f"({x.shape[0]}, time, frequency, features). Given {given}, it returned "
             f"{type(y).__name__ if shape is None else shape}."
         )
-    return y.astype(jnp.float32).mean(tuple(range(1, y.ndim - 1)))
+    return jnp.expand_dims(y, range(y.ndim - 1, 3))

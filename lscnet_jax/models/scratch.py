@@ -7,7 +7,6 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
-from jaxtyping import Array
 
 from lscnet_jax.models import levels, own
 from lscnet_jax.models.kernels import Batch, Image
@@ -31,6 +30,9 @@ class FromScratch(Network):
             # Textures such as rain and surf differ by a few dB around each band's own level.
             contrast = 2 * jnp.tanh(3 * (x - x.mean(1, keepdims=True)))
             x = jnp.concatenate([x, contrast], -1)
+        if self.config.frequency_channel:  # A convolution cannot tell how high it is.
+            heights = 4 * levels.band_positions(x.shape[2])[None, None, :, None] - 2
+            x = jnp.concatenate([x, jnp.broadcast_to(heights, (*x.shape[:3], 1))], -1)
         return x.astype(self.dtype)
 
     @nn.nowrap
@@ -49,10 +51,9 @@ class BuiltIn(FromScratch):
     is_tuned_for_cpu: ClassVar[bool] = True
 
     @nn.nowrap
-    def embed(self, x: Image, batch: Batch | None) -> Array:
+    def embed(self, x: Image, batch: Batch | None) -> Image:
         body = LSCNet if self.config.architecture == "lscnet" else SCNet
-        x = body(self.config, name="body")(self.normalised(x), batch)
-        return x.astype(jnp.float32).mean((1, 2))
+        return body(self.config, name="body")(self.normalised(x), batch)
 
     @nn.nowrap
     def initial_variables(
@@ -73,5 +74,5 @@ class BuiltIn(FromScratch):
 
 class Own(FromScratch):
     @nn.nowrap
-    def embed(self, x: Image, batch: Batch | None) -> Array:
+    def embed(self, x: Image, batch: Batch | None) -> Image:
         return own.embed(self.config, self.normalised(x), batch)

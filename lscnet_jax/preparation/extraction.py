@@ -16,7 +16,14 @@ from lscnet_jax.datasets.clips import Clip
 from lscnet_jax.errors import AudioError, DamagedError
 from lscnet_jax.features.frames import Frames
 from lscnet_jax.store.documents import read_document, write_document
-from lscnet_jax.store.shards import MAX_CLIP_BYTES, SHARD_CLIPS, Codec, find_damage, write_shard
+from lscnet_jax.store.shards import (
+    MAX_CLIP_BYTES,
+    SHARD_CLIPS,
+    Codec,
+    Labelling,
+    find_damage,
+    write_shard,
+)
 from lscnet_jax.system.files import PathLike
 from lscnet_jax.system.progress import progress
 from lscnet_jax.system.workers import cores, ordered_map, process_map
@@ -39,13 +46,12 @@ class ClipFacts(NamedTuple):
 
 
 def extract(
-    clips: Sequence[Clip], features: FeatureConfig, classes: Sequence[str]
+    clips: Sequence[Clip], features: FeatureConfig, labelling: Labelling
 ) -> Iterator[tuple[ClipFacts, bytes | None]]:
     """Each clip's facts and record, in order. Bad audio has no record."""
     from lscnet_jax.features.frontend import front_end
 
-    front, codec = front_end(features), Codec(features, classes)
-    labels = {name: i for i, name in enumerate(classes)}
+    front, codec = front_end(features), Codec(features, labelling)
     most_frames = MAX_CLIP_BYTES // (4 * int(np.prod(features.frame_shape)))
     most_seconds = min(most_frames * features.frame_seconds, MAX_HOURS * 3600)
 
@@ -67,7 +73,7 @@ def extract(
             float(frames.level_db.max()),
             sketch,
         )
-        return facts, codec.encode(clip.id, labels[clip.label], frames)
+        return facts, codec.encode(clip.id, clip.labels, frames)
 
     def work(group: list[tuple[Clip, Recording]]) -> list[tuple[ClipFacts, bytes | None]]:
         pieces: list[list[Frames]] = [[] for _ in group]
@@ -118,9 +124,9 @@ class Part(NamedTuple):
             return False
 
 
-def _write(parts: Sequence[Part], features: FeatureConfig, classes: Sequence[str]) -> Iterator[int]:
+def _write(parts: Sequence[Part], features: FeatureConfig, labelling: Labelling) -> Iterator[int]:
     """Write parts, yielding the number of clips done since the last time."""
-    results = extract([clip for part in parts for clip in part.clips], features, classes)
+    results = extract([clip for part in parts for clip in part.clips], features, labelling)
 
     def payloads(count: int, found: list[ClipFacts]) -> Iterator[bytes]:
         for facts, payload in itertools.islice(results, count):
@@ -135,12 +141,12 @@ def _write(parts: Sequence[Part], features: FeatureConfig, classes: Sequence[str
         yield len(found)
 
 
-def _in_worker(features: FeatureConfig, classes: Sequence[str], part: Part) -> int:
-    return sum(_write([part], features, classes))
+def _in_worker(features: FeatureConfig, labelling: Labelling, part: Part) -> int:
+    return sum(_write([part], features, labelling))
 
 
 def write_parts(
-    parts: Sequence[Part], features: FeatureConfig, classes: Sequence[str], cache: PathLike | None
+    parts: Sequence[Part], features: FeatureConfig, labelling: Labelling, cache: PathLike | None
 ) -> None:
     parts = [part for part in parts if not part.is_finished()]
     clips = sum(len(part.clips) for part in parts)
@@ -148,10 +154,10 @@ def write_parts(
     worth = min(len(parts), -(-clips // SHARD_CLIPS)) // 2
     if (processes := min(cores(), worth, _MOST_PROCESSES)) > 1:
         counts = process_map(
-            functools.partial(_in_worker, features, classes), parts, processes, cache
+            functools.partial(_in_worker, features, labelling), parts, processes, cache
         )
     else:
-        counts = _write(parts, features, classes)
+        counts = _write(parts, features, labelling)
     with progress("features", clips, "clip") as bar:
         for count in counts:
             bar.update(count)

@@ -15,7 +15,7 @@ from lscnet_jax.datasets.official import esc_source
 from lscnet_jax.errors import DataError
 from lscnet_jax.features.windows import SILENCE_DB
 from lscnet_jax.preparation.extraction import ClipFacts
-from lscnet_jax.store.catalog import Catalog, Entry
+from lscnet_jax.store.catalog import Catalog, Entry, Mark
 from lscnet_jax.system.progress import some
 
 Heard = Sequence[tuple[Clip, ClipFacts]]
@@ -33,9 +33,10 @@ def refuse_bad_clips(errors: Mapping[str, str]) -> None:
 def _refuse_ultrasound(heard: Heard, features: FeatureConfig) -> None:
     by_class = defaultdict(list)
     for clip, facts in heard:
-        by_class[clip.label].append(facts.unheard)
+        for label in clip.labels:
+            by_class[label].append(facts.unheard)
     if lost := [name for name, each in by_class.items() if np.median(each) > MOSTLY_UNHEARD]:
-        rate_hz = max(facts.rate_hz for clip, facts in heard if clip.label in lost)
+        rate_hz = max(facts.rate_hz for clip, facts in heard if set(clip.labels) & set(lost))
         raise DataError(
             f"Most of the energy of {some(lost)} lies above {features.sample_rate_hz // 2} Hz, the "
             "highest frequency that the model hears. Raise features.sample_rate_hz, as in "
@@ -49,16 +50,21 @@ def _audio_notes(heard: Heard, entries: Sequence[Entry]) -> Iterator[str]:
     if high := [clip.id for clip, facts in heard if facts.unheard > MOSTLY_UNHEARD]:
         yield f"These clips lie mostly above the frequencies that the model hears: {some(high)}."
     audible, labels = [entry for entry in entries if not entry.silent], defaultdict(set)
-    for entry in audible:
+    for entry in (entry for entry in audible if entry.absent is None):
         labels[entry.fingerprint].add(entry.labels)
-    if disputed := [entry.id for entry in audible if len(labels[entry.fingerprint]) > 1]:
+    if disputed := [
+        entry.id for entry in audible if entry.absent is None and len(labels[entry.fingerprint]) > 1
+    ]:
         yield f"The same audio has different labels in {some(disputed)}."
 
 
 def _class_notes(entries: Sequence[Entry], classes: Sequence[str], folding: str) -> Iterator[str]:
     folds: dict[str, set[str]] = {name: set() for name in classes}
     for entry in entries:
-        folds[classes[entry.labels[0]]].add(entry.fold)
+        for label in entry.labels:
+            folds[classes[label]].add(entry.fold)
+    if never := [name for name in classes if not folds[name]]:
+        yield f"No clip is of {some(never)}: the data only says where that is absent."
     if folding == "given split":
         if unlearned := [name for name in classes if "train" not in folds[name]]:
             yield f"No training clip is of {some(unlearned)}, so the model must get them wrong."
@@ -82,7 +88,7 @@ def _entries(heard: Heard, classes: Sequence[str]) -> list[Entry]:
     return [
         Entry(
             clip.id,
-            (numbers[clip.label],),
+            tuple(numbers[name] for name in clip.labels),
             clip.fold or "",
             clip.group,
             found.frames,
@@ -91,6 +97,10 @@ def _entries(heard: Heard, classes: Sequence[str]) -> list[Entry]:
             clip.source or esc_source(clip.path),
             silent=found.peak_db < SILENCE_DB,
             sketch=found.sketch,
+            absent=None if clip.absent is None else tuple(numbers[name] for name in clip.absent),
+            events=None
+            if clip.events is None
+            else tuple(Mark(e.start_s, e.end_s, numbers[e.label]) for e in clip.events),
         )
         for clip, found in heard
     ]
@@ -129,7 +139,10 @@ def make_catalog(
     if not skip_bad:
         refuse_bad_clips(skipped)
     classes = dataset.classes
-    if emptied := sorted(set(classes) - {clip.label for clip, _ in heard}):
+    if not heard:
+        refuse_bad_clips(skipped)
+    named, kept = ({name for clip, _ in own for name in clip.labels} for own in (pairs, heard))
+    if emptied := sorted(named - kept):
         raise DataError(f"No clip of {some(emptied)} can be used. Repair or remove the class.")
     _refuse_ultrasound(heard, features)
 
@@ -138,9 +151,7 @@ def make_catalog(
     if folding == "given split" and (lost := {"train", "test"} - {entry.fold for entry in entries}):
         raise DataError(f"No {min(lost)} clip of the given split can be used. Repair them.")
     if not entries[0].fold:
-        folds = make_folds(
-            [entry.labels[0] for entry in entries], [entry.ties for entry in entries]
-        )
+        folds = make_folds([entry.labels for entry in entries], [entry.ties for entry in entries])
         entries = [entry._replace(fold=fold) for entry, fold in zip(entries, folds, strict=True)]
     notes = [
         *dataset.origin.notes,
@@ -149,5 +160,10 @@ def make_catalog(
     ]
     origin = dataclasses.replace(dataset.origin, notes=notes)
     return Catalog(
-        origin, "single", classes, folding, sorted(entries, key=lambda entry: entry.fold), skipped
+        origin,
+        dataset.task,
+        classes,
+        folding,
+        sorted(entries, key=lambda entry: entry.fold),
+        skipped,
     )

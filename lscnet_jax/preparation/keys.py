@@ -20,9 +20,20 @@ def key_of(dataset: Dataset, features: FeatureConfig, where: str, cache: Path) -
     for own in hosts.exchange(dict(zip(paths, audio, strict=True))):
         by_path |= own
     clips = [
-        [c.id, c.path, c.label, c.fold, c.group, c.start_s, c.end_s, by_path.get(c.path)]
+        [
+            c.id,
+            c.path,
+            c.labels,
+            c.absent,
+            c.events,
+            c.fold,
+            c.group,
+            c.start_s,
+            c.end_s,
+            by_path.get(c.path),
+        ]
         for c in dataset.clips
     ]
     settings = [dataclasses.asdict(each) for each in (features, dataset.origin)]
     # A release with a new format may also decode audio, or make folds, in another way.
-    return hosts.exchange(digest([VERSION, EXTRACTOR_VERSION, settings, clips]))[0]
+    return hosts.exchange(digest([VERSION, EXTRACTOR_VERSION, dataset.task, settings, clips]))[0]

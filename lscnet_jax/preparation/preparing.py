@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from etils import epath
@@ -14,10 +14,13 @@ from lscnet_jax.config import Config, FeatureConfig, differences
 from lscnet_jax.datasets.clips import Dataset
 from lscnet_jax.errors import ConfigError, DamagedError, DataError, LscnetError, StoreError
 from lscnet_jax.preparation import sharding
+from lscnet_jax.preparation.fitting import CHOSEN, fit_features
 from lscnet_jax.preparation.inspection import refuse_bad_clips
 from lscnet_jax.preparation.keys import key_of
+from lscnet_jax.preparation.requests import downloads_of, is_prepared, read_requested
+from lscnet_jax.preparation.sounds import Sound, sounds_of
 from lscnet_jax.store import swapping
-from lscnet_jax.store.cache import DOWNLOAD_FOLDER, SHARDS, lease_on, limit_bytes, trim
+from lscnet_jax.store.cache import SHARDS, lease_on, limit_bytes, trim
 from lscnet_jax.store.catalog import DataRequest
 from lscnet_jax.store.changes import describe_changes
 from lscnet_jax.store.leases import Lease
@@ -27,20 +30,6 @@ from lscnet_jax.system import files, hosts
 from lscnet_jax.system.files import PathLike
 from lscnet_jax.system.progress import log
 from lscnet_jax.system.workers import ordered_map
-
-Columns = Mapping[str, str] | str | None
-"""Roles to a table's headings, as a mapping or as `--columns` is written."""
-
-
-def is_prepared(data: PathLike) -> bool:
-    return files.is_remote(data) or (Path(data).expanduser() / MANIFEST).is_file()
-
-
-def read_requested(request: DataRequest, cache: PathLike | None) -> Dataset:
-    downloads = files.local_cache_folder(cache) / DOWNLOAD_FOLDER
-    return datasets.read_dataset(
-        request.data, downloads, group_by=request.group_by, columns=request.columns
-    )
 
 
 @contextlib.contextmanager
@@ -168,7 +157,8 @@ def _in_folder(order: _Order, key: str, folder: epath.Path) -> Shards:
             return order.build(folder, key)
         if shards.key == key and not sharding.has_recovered_clips(shards, order.dataset):
             return order.reuse(shards)
-        if (held := shards.request.data) != order.request.data:
+        if shards.request.names != order.request.names:
+            held = ", ".join(shards.request.names)
             raise StoreError(f"{folder} holds shards of {held}. Choose another --out.")
         if shards.features != order.features:
             raise StoreError(f"{folder} holds shards with other features. Choose another --out.")
@@ -181,51 +171,78 @@ def _in_folder(order: _Order, key: str, folder: epath.Path) -> Shards:
             raise
 
 
-def request_for(
-    data: PathLike, group_by: str | None = None, columns: Columns = None
-) -> DataRequest:
-    """The user's words for a data set, in a form that holds from any folder."""
-    text, path = os.fspath(data), Path(data).expanduser()
-    if not files.is_remote(text):
-        text = text.lower() if datasets.is_name(text) else str(path.parent.resolve() / path.name)
-    columns = datasets.parse_columns(columns) if isinstance(columns, str) else columns
-    return DataRequest(text, group_by, dict(columns) if columns else None)
+class Data:
+    """The data that the user asked for. It is read once, for any number of front ends."""
 
+    def __init__(self, request: DataRequest, cache: PathLike | None, skip_bad: bool) -> None:
+        self.request, self._cache, self._skip_bad = request, cache, skip_bad
+        self.is_prepared = is_prepared(request.data)
+        self._lease: Lease | None = None
+        self._shards: dict[FeatureConfig, Shards] = {}
 
-def prepare_shards(
-    request: DataRequest,
-    features: FeatureConfig,
-    *,
-    out: PathLike | None = None,
-    cache: PathLike | None = None,
-    skip_bad: bool = False,
-) -> Shards:
-    """Shards of the data with these features: as they are found, or extracted afresh."""
-    if is_prepared(request.data):
-        if out or request != DataRequest(request.data):
-            raise ConfigError(
-                f"{request.data} is prepared already: --out, --group-by and --columns need the "
-                "audio."
-            )
-        return _open_prepared(files.as_path(request.data), features, cache)
-    if out:
-        _refuse_foreign(files.as_path(out))
-    local_cache = files.local_cache_folder(cache)
-    downloads = local_cache / DOWNLOAD_FOLDER
-    is_downloaded = datasets.is_name(request.data) or Path(request.data).is_relative_to(downloads)
-    lease = Lease(local_cache, downloads) if is_downloaded else None
-    with hosts.together():
-        dataset = read_requested(request, cache)
-    order = _Order(dataset, features, request, skip_bad, cache)
-    key = key_of(dataset, features, request.data, local_cache)
-    shards = _in_folder(order, key, files.as_path(out)) if out else _in_cache(order, key)
-    return _leased(shards, lease)
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        downloads = downloads_of(self._cache)
+        if any(
+            datasets.is_name(each) or Path(each).is_relative_to(downloads)
+            for each in self.request.names
+        ):
+            self._lease = Lease(downloads.parent, downloads)
+        with hosts.together():
+            dataset = read_requested(self.request, self._cache)
+        return dataset
+
+    @functools.cached_property
+    def _stored(self) -> Shards:
+        return Shards.open(files.as_path(self.request.data))
+
+    @functools.cached_property
+    def _sounds(self) -> list[Sound]:
+        return list(sounds_of(self.dataset))
+
+    @property
+    def name(self) -> str:
+        return (self._stored.catalog if self.is_prepared else self.dataset).origin.name
+
+    def fitting(self, features: FeatureConfig, given: Collection[str]) -> FeatureConfig:
+        """`features`, with the settings that are not `given` as the sounds call for."""
+        if not self.is_prepared:
+            return fit_features(self.dataset, lambda: self._sounds, features, given)
+        free = (name for name in CHOSEN if f"features.{name}" not in given)
+        stored = self._stored.features
+        return (
+            features
+            if stored.is_efficientat
+            else dataclasses.replace(features, **{name: getattr(stored, name) for name in free})
+        )
+
+    def _prepare(self, features: FeatureConfig, out: PathLike | None) -> Shards:
+        if self.is_prepared:
+            if out:
+                raise ConfigError(
+                    f"{self.request.data} is prepared already: --out needs the audio."
+                )
+            return _open_prepared(files.as_path(self.request.data), features, self._cache)
+        if out:
+            _refuse_foreign(files.as_path(out))
+        order = _Order(self.dataset, features, self.request, self._skip_bad, self._cache)
+        key = key_of(
+            self.dataset, features, self.request.data, files.local_cache_folder(self._cache)
+        )
+        shards = _in_folder(order, key, files.as_path(out)) if out else _in_cache(order, key)
+        return _leased(shards, self._lease)
+
+    def shards(self, features: FeatureConfig, out: PathLike | None = None) -> Shards:
+        """As they are found, in the cache or in `out`, or extracted afresh."""
+        if out or features not in self._shards:
+            self._shards[features] = self._prepare(features, out)
+        return self._shards[features]
 
 
 def shards_of_run(run: Run, cache: PathLike | None) -> Shards:
     """The shards that a run was trained on, prepared again if they are gone."""
     request = DataRequest(run.shards_folder) if is_prepared(run.shards_folder) else run.request
-    shards = prepare_shards(request, run.config.features, cache=cache, skip_bad=True)
+    shards = Data(request, cache, skip_bad=True).shards(run.config.features)
     if not (arranged := shards.in_order_of(run.catalog)):
         changes = "; ".join(describe_changes(run.catalog, shards.catalog))
         raise DataError(

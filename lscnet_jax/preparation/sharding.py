@@ -18,6 +18,7 @@ from lscnet_jax.store.shards import (
     PARTS,
     SHARD_CLIPS,
     STAGED,
+    Labelling,
     Shard,
     Shards,
     read_payloads,
@@ -87,7 +88,7 @@ def build(
         for number, (_, _, clips) in enumerate(_by_fold(dataset.clips))
     ]
     with hosts.together():
-        write_parts(hosts.share(parts), features, dataset.classes, cache)
+        write_parts(hosts.share(parts), features, Labelling(dataset.task, dataset.classes), cache)
     with hosts.together():
         if not all(part.document.exists() for part in parts):
             raise StoreError(f"{folder} must be on storage that all hosts share. See --cache.")
@@ -104,7 +105,11 @@ def has_recovered_clips(shards: Shards, dataset: Dataset) -> bool:
     """Whether a skipped clip can be read now: a failure may have been the disk's or network's."""
     skipped = [clip for clip in dataset.clips if clip.id in shards.catalog.skipped]
     with hosts.together():
-        results = extract(skipped, shards.features, dataset.classes) if skipped else []
+        results = (
+            extract(skipped, shards.features, Labelling(dataset.task, dataset.classes))
+            if skipped
+            else []
+        )
         has_recovered = any(not facts.error for facts, _ in results)
     return hosts.exchange(has_recovered)[0]
 
@@ -116,8 +121,12 @@ def mend(shards: Shards, damage: dict[int, str], audio: Callable[[], Dataset]) -
         entries = [shards.catalog.entries[i] for i in shards.clips_of(number)]
         clips = {clip.id: clip for clip in audio().clips}
         classes = shards.catalog.classes
-        own = [replace(clips[e.id], label=classes[e.labels[0]]) for e in entries if e.id in clips]
-        results = extract(own, shards.features, classes)
+        own = [
+            replace(clips[e.id], labels=tuple(classes[i] for i in e.labels))
+            for e in entries
+            if e.id in clips
+        ]
+        results = extract(own, shards.features, Labelling(shards.catalog.task, classes))
         for entry in entries:
             facts, payload = next(results, (None, None))
             if not facts or not payload or facts.fingerprint != entry.fingerprint:

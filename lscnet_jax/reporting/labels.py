@@ -3,21 +3,35 @@
 import json
 from collections.abc import Mapping, Sequence
 
+from lscnet_jax.audio.decoders import decode
 from lscnet_jax.errors import AudioError
-from lscnet_jax.inference.classifier import Prediction
+from lscnet_jax.inference.answers import Prediction
+from lscnet_jax.reporting.raven import selection_table
 from lscnet_jax.reporting.tables import Cell, Table, percent
+from lscnet_jax.tasks.decision import SILENCE
 from lscnet_jax.tasks.events import Event
+
+_MOST_LABELS = 4
 
 
 def _brief(each: Prediction) -> list[Cell]:
     if each.error:
         return [each.path or "", "(error)", "", ""]
-    (best, first), (runner_up, second) = sorted(each.probabilities.items(), key=lambda p: -p[1])[:2]
-    if each.label is None:
-        return [each.path or "", "(below threshold)", "", f"{best} {percent(first)}"]
-    if first == second:
-        return [each.path or "", each.label, "", ""]
-    return [each.path or "", each.label, percent(first), f"{runner_up} {percent(second)}"]
+    ranked = sorted(each.probabilities.items(), key=lambda pair: -pair[1])
+    shown = each.labels[:_MOST_LABELS]
+    runner_up = next(
+        (f"{name} {percent(value)}" for name, value in ranked if name not in shown), ""
+    )
+    if not shown:
+        is_silent = each.label == SILENCE
+        return [
+            each.path or "",
+            each.label or "(below threshold)",
+            "",
+            "" if is_silent else runner_up,
+        ]
+    values = (percent(each.probabilities[name]) for name in shown)
+    return [each.path or "", "; ".join(shown), "; ".join(values), runner_up]
 
 
 def format_predictions(predictions: Sequence[Prediction], form: str) -> str:
@@ -25,7 +39,13 @@ def format_predictions(predictions: Sequence[Prediction], form: str) -> str:
         items = [
             {"path": each.path, "error": each.error}
             if each.error
-            else {"path": each.path, "label": each.label, "probabilities": each.probabilities}
+            else {
+                "path": each.path,
+                "label": each.label,
+                "labels": each.labels,
+                "familiarity": each.familiarity,
+                "probabilities": each.probabilities,
+            }
             for each in predictions
         ]
         return json.dumps(items, indent=2) + "\n"
@@ -33,7 +53,7 @@ def format_predictions(predictions: Sequence[Prediction], form: str) -> str:
         return Table(["Path", "Label", "Probability", "Next"], [*map(_brief, predictions)]).text()
     classes = max((list(each.probabilities) for each in predictions), key=len, default=[])
     rows = [
-        [each.path or "", each.label or "", each.error or ""]
+        [each.path or "", "; ".join(each.labels) or each.label or "", each.error or ""]
         + ["" if each.error else round(each.probabilities[name], 6) for name in classes]
         for each in predictions
     ]
@@ -41,6 +61,14 @@ def format_predictions(predictions: Sequence[Prediction], form: str) -> str:
 
 
 def format_events(results: Mapping[str, list[Event] | AudioError], form: str) -> str:
+    if form == "raven":
+        events = {
+            path: found for path, found in results.items() if not isinstance(found, AudioError)
+        }
+        headers = {path: decode(path, 0, None)[:2] for path in events}
+        top_hz = min((rate_hz / 2 for rate_hz, _ in headers.values()), default=0)
+        lengths_s = {path: seconds for path, (_, seconds) in headers.items()}
+        return selection_table(events, lengths_s, low_hz=0, high_hz=top_hz)
     if form == "json":
         items = [
             {"path": path, "error": str(found)}

@@ -5,14 +5,18 @@ import json
 import numpy as np
 
 from lscnet_jax.config import ModelConfig, parts
+from lscnet_jax.config.sections import EFFICIENTAT
 from lscnet_jax.evaluation.out_of_fold import OutOfFold
 from lscnet_jax.evaluation.results import RunResults, summarise
 from lscnet_jax.reporting import figures, pages, summaries
+from lscnet_jax.reporting.detections import event_table
 from lscnet_jax.reporting.tables import Table, percent
 from lscnet_jax.store.run import PREDICTIONS, REPORT, RESULTS, Run
 from lscnet_jax.system import files
+from lscnet_jax.tasks.ranking import precision_and_recall
 
 _WORST_MISTAKES = 25
+_MOST_CURVES = 10
 
 
 def _predictions_table(predictions: OutOfFold) -> Table:
@@ -52,6 +56,7 @@ def _mistakes(predictions: OutOfFold) -> Table:
 
 def _network_name(model: ModelConfig) -> str:
     ours = {"lscnet": f"LSCNet-{model.depth}", "scnet": f"SCNet-{model.depth}"}
+    ours[EFFICIENTAT] = f"EfficientAT mn{round(10 * model.width):02} (Schmid, Koutini and Widmer)"
     return ours.get(model.architecture) or parts.without_checksums(model.architecture)
 
 
@@ -72,6 +77,27 @@ def _curves(run: Run, folds: list[str | None]) -> str:
         return figures.data_address(figures.encoded(figure, "svg"))
 
 
+def _precision_against_recall(predictions: OutOfFold) -> str | None:
+    """For the commonest classes, and for all together."""
+    truth, probabilities = predictions.truth, predictions.probabilities
+    if predictions.untuned_rule.task.IS_EXCLUSIVE or not (counts := (truth > 0).sum(axis=0)).any():
+        return None
+    commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_CURVES)]
+    with figures.new_figure(8, 4) as figure:
+        axes, names = figure.subplots(), ["All classes"]
+        axes.step(
+            *precision_and_recall(probabilities.ravel(), truth.ravel())[::-1], "k", linewidth=2
+        )
+        for label in commonest.tolist():
+            axes.step(
+                *precision_and_recall(probabilities[:, label], truth[:, label])[::-1], linewidth=1
+            )
+            names.append(figures.short(predictions.catalog.classes[label]))
+        axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.01))
+        figure.legend(list(axes.lines), names, loc="outside right center")
+        return figures.data_address(figures.encoded(figure, "svg"))
+
+
 def _render(run: Run, predictions: OutOfFold, results: RunResults) -> str:
     scored = bool(results["clips"])
     return pages.render(
@@ -87,6 +113,8 @@ def _render(run: Run, predictions: OutOfFold, results: RunResults) -> str:
         made_folds=run.catalog.has_made_folds,
         classes=scored and summaries.class_table(results),
         confusion=pages.confusion_of([predictions]),
+        ranking=_precision_against_recall(predictions),
+        events="events" in results and event_table(results["events"]),
         mistakes=_mistakes(predictions),
         curves=_curves(run, [*predictions.by_fold, *([None] if results["refit"] else [])]),
         skipped=Table(["Clip", "Cause"], list(results["skipped"].items())),

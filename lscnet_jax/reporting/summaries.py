@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import cast
 
 from lscnet_jax.config import flatten
-from lscnet_jax.evaluation.results import OtherDataResults, Results, RunResults
+from lscnet_jax.evaluation.results import EventResults, OtherDataResults, Results, RunResults
+from lscnet_jax.reporting.detections import event_table
 from lscnet_jax.reporting.tables import Table, one_line, percent
 from lscnet_jax.store.catalog import COPIED, IDENTICAL
 from lscnet_jax.system.progress import some
@@ -50,14 +51,16 @@ def _run_cautions(results: RunResults) -> Iterator[str]:
         yield f"Official clips are missing: {counts}{names}."
     yield from _fold_cautions(results)
     yield from results["notes"]
+    if chosen := results["chosen"]:
+        yield f"Chosen from the data: {', '.join(chosen)}."
 
 
-def _other_data_cautions(results: OtherDataResults) -> Iterator[str]:
+def _other_data_cautions(results: OtherDataResults | EventResults) -> Iterator[str]:
     if seen := results["trained_on"]:
         yield f"{len(seen)} clips that the model was trained on are left out: {some(seen, 3)}."
     if unknown := results["unknown_classes"]:
         count = sum(unknown.values())
-        yield f"{count} clips of classes unknown to the model are left out: {some(list(unknown))}."
+        yield f"{count} labels of classes unknown to the model are left out: {some(list(unknown))}."
 
 
 def _of_a_run(results: Results) -> RunResults | None:
@@ -93,7 +96,9 @@ def fold_table(results: RunResults) -> Table:
         [fold, percent(own["accuracy"]), own["clips"], f"{own['seconds']:.0f} s"]
         for fold, own in results["folds"].items()
     ]
-    return Table(["Fold", "Accuracy", "Clips", "Training"], rows)
+    return Table(
+        ["Fold", task_named(results["task"]).TITLES["accuracy"], "Clips", "Training"], rows
+    )
 
 
 def tie_table(results: RunResults) -> Table:
@@ -109,15 +114,14 @@ def tie_table(results: RunResults) -> Table:
 
 
 def class_table(results: Results) -> Table:
+    columns = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
+    if not task_named(results["task"]).IS_EXCLUSIVE:
+        columns["average_precision"] = "Average precision"
     rows = [
-        [
-            name,
-            *(percent(own[k] if own["clips"] else None) for k in ("precision", "recall", "f1")),
-            own["clips"],
-        ]
+        [name, *(percent(own.get(key) if own["clips"] else None) for key in columns), own["clips"]]
         for name, own in results["per_class"].items()
     ]
-    return Table(["Class", "Precision", "Recall", "F1", "Clips"], rows)
+    return Table(["Class", *columns.values(), "Clips"], rows)
 
 
 def settings_table(settings: Mapping[str, object]) -> Table:
@@ -135,6 +139,15 @@ def describe(results: Results, *, classes: bool = False) -> str:
         blocks.append(class_table(results).text())
     if (run := _of_a_run(results)) and run["folds"]:
         blocks.append(fold_table(run).text())
+    if run and "events" in run:
+        blocks.append(event_table(run["events"]).text())
     blocks.append("".join(f"{name}: {value}\n" for name, value in headline(results).items()))
     blocks.append("".join(f"Note: {one_line(caution)}\n" for caution in cautions(results)))
     return "\n".join(filter(None, blocks))
+
+
+def describe_events(results: EventResults) -> str:
+    notes = list(_other_data_cautions(results))
+    notes += [f"Skipped {name}: {cause}" for name, cause in results["skipped"].items()]
+    blocks = [one_line(results["scope"]) + "\n", event_table(results).text()]
+    return "\n".join([*blocks, *(f"Note: {one_line(note)}" for note in notes)])

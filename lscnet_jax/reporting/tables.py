@@ -32,7 +32,7 @@ def _width(text: str) -> int:
     return len(text) + sum(unicodedata.east_asian_width(c) in "WF" for c in text if c > "\u10ff")
 
 
-def _inert(cell: Cell) -> Cell:
+def inert(cell: Cell) -> Cell:
     """A spreadsheet reads a leading apostrophe as "this is text", and not a formula."""
     return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
 
@@ -59,7 +59,7 @@ class Table(NamedTuple):
 
     def csv(self) -> str:
         text = io.StringIO()
-        csv.writer(text).writerows(map(_inert, row) for row in (self.header, *self.rows))
+        csv.writer(text).writerows(map(inert, row) for row in (self.header, *self.rows))
         return text.getvalue()
 
     def latex(self) -> str:

@@ -11,7 +11,8 @@ from lscnet_jax.reporting import figures
 from lscnet_jax.reporting.tables import Table, one_line
 from lscnet_jax.store import outputs
 from lscnet_jax.system.files import digest, write_whole
-from lscnet_jax.tasks.events import Event, Timeline
+from lscnet_jax.tasks.events import Event
+from lscnet_jax.tasks.timelines import Timeline
 
 _MOST_COLUMNS = 1000
 _MOST_ROWS = 25
@@ -48,7 +49,7 @@ def _picture(timeline: Timeline) -> bytes:
                 capstyle="projecting",
             )
         lanes.set_yticks(range(len(shown)), [figures.short(timeline.classes[i]) for i in shown])
-        label = f"Time ({unit}). Orange: events, at probability {timeline.threshold:g} or more"
+        label = f"Time ({unit}). Orange: events"
         lanes.set(xlabel=label, xlim=(0, edges[-1]), ylim=(rows[-1], rows[0]))
         figure.colorbar(mesh, ax=lanes, label="Probability", pad=0.01)
         return figures.encoded(figure, "png")

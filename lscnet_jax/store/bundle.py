@@ -1,6 +1,7 @@
 """A trained model as a folder of safetensors and JSON. Loading one executes no code."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from lscnet_jax.store.arrays import encode_arrays, read_arrays
 from lscnet_jax.store.documents import check_extractor, read_document, write_document
 from lscnet_jax.system.files import digest, write_whole
 from lscnet_jax.tasks.decision import DecisionRule
+from lscnet_jax.tasks.familiarity import Neighbourhood, References
 
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
@@ -39,6 +41,7 @@ class Member(NamedTuple):
 
     history: History
     variables: Variables
+    references: References | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Card:
     fold_accuracies: dict[str, float] = field(default_factory=dict)
     init_from: str | None = None
     settings: Settings = field(default_factory=dict)
+    tuned_on: str | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,12 @@ class TrainedModel:
     members: list[Member]
     rule: DecisionRule
     card: Card
+
+    @functools.cached_property
+    def neighbourhood(self) -> Neighbourhood | None:
+        """None unless every member keeps a record of its training clips."""
+        known = [each.references for each in self.members if each.references is not None]
+        return Neighbourhood(known) if len(known) == len(self.members) else None
 
 
 @dataclass(frozen=True)
@@ -82,11 +92,18 @@ class _Document:
     members: list[History]
 
 
-def write_bundle(folder: epath.Path, model: TrainedModel, *, float16: bool = False) -> None:
-    """With `float16`, kernels are stored at half size; statistics always keep float32."""
+def refuse_taken(folder: epath.Path) -> None:
     if folder.exists() and not (folder.is_dir() and not any(folder.glob("[!.]*"))):
         raise StoreError(f"{folder} already exists. Remove it, or choose another --out.")
+
+
+def write_bundle(folder: epath.Path, model: TrainedModel, *, float16: bool = False) -> None:
+    """With `float16`, kernels are stored at half size; statistics always keep float32."""
+    refuse_taken(folder)
     arrays = flatten({str(i): member.variables for i, member in enumerate(model.members)})
+    for i, member in enumerate(model.members):
+        if member.references is not None:
+            arrays[f"references.{i}"] = member.references
     if float16:
         arrays = {k: v.astype(np.float16) if v.ndim > 1 else v for k, v in arrays.items()}
     weights, blueprint = encode_arrays(arrays), model.blueprint
@@ -110,10 +127,16 @@ def read_bundle(folder: epath.Path) -> TrainedModel:
     check_extractor(stored.extractor, folder)
     config = Config.stored({"features": stored.features, "model": stored.model})
     weights = read_arrays(folder / WEIGHTS, stored.weights_checksum)
+    references, is_timed = weights.get("references", {}), stored.decision.task.IS_TIMED
     return TrainedModel(
-        Blueprint(config.features, config.model, stored.window_frames, len(stored.classes)),
+        Blueprint(
+            config.features, config.model, stored.window_frames, len(stored.classes), is_timed
+        ),
         stored.classes,
-        [Member(history, weights[str(i)]) for i, history in enumerate(stored.members)],
+        [
+            Member(history, weights[str(i)], references.get(str(i)))
+            for i, history in enumerate(stored.members)
+        ],
         stored.decision,
         stored.card,
     )

@@ -21,7 +21,8 @@ DOWNLOAD_FOLDER = "data"
 _LIMIT_VARIABLE, _DEFAULT_LIMIT_GB = "LSCNET_CACHE_GB", 10
 _KEY = re.compile("[0-9a-f]{16}")
 _DOWNLOAD = re.compile(
-    r"(demo-\d+|ESC-50|UrbanSound8K|UrbanSound8K\.tar\.gz|[0-9a-f]{40}\.zip)(\.partial(\.tag)?)?"
+    r"(demo-\d+|ESC-50|UrbanSound8K|UrbanSound8K\.tar\.gz|[0-9a-f]{40}\.zip|mn\d\d_as_\w+\.pt)"
+    r"(\.partial(\.tag)?)?"
 )
 
 

@@ -14,6 +14,7 @@ from lscnet_jax.system.files import digest
 from lscnet_jax.tasks.task import Truth
 
 IDENTICAL, COPIED = "identical audio", "copied or overlapping audio"
+_SOUNDSCAPES_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,21 @@ class DataRequest:
     """A name, or an absolute path."""
     group_by: str | None = None
     columns: dict[str, str] | None = None
+    more_data: tuple[str, ...] = ()
+    task: str | None = None
+    background: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.data, *self.more_data
+
+
+class Mark(NamedTuple):
+    """An annotated event, timed from its clip's start."""
+
+    start_s: float
+    end_s: float
+    label: int
 
 
 class Entry(NamedTuple):
@@ -40,6 +56,14 @@ class Entry(NamedTuple):
     """See `audio.sketch`. Empty in what the first release wrote."""
     copy_set: int | None = None
     """A number that the clip shares with its copies in this data set."""
+    absent: tuple[int, ...] | None = None
+    events: tuple[Mark, ...] | None = None
+    """These two are as in `Clip`."""
+
+    @property
+    def said(self) -> tuple[object, ...]:
+        """All that the data says of the clip."""
+        return self.labels, self.absent, self.events
 
     @property
     def identities(self) -> list[str]:
@@ -62,6 +86,11 @@ class Entry(NamedTuple):
     @property
     def ties(self) -> list[str]:
         return list(self.ties_by_reason.values())
+
+
+def _filled_out(rows: Sequence[tuple[int, ...]]) -> np.ndarray:
+    width = max(*map(len, rows), 1)
+    return np.array([(*row, *[-1] * width)[:width] for row in rows])
 
 
 def fold_slug(fold: str) -> str:
@@ -134,12 +163,27 @@ class Catalog:
     @cached_property
     def label_numbers(self) -> np.ndarray:
         """Each clip's classes, (clips, the most that any has), filled out with -1."""
-        width = max(max(len(entry.labels) for entry in self.entries), 1)
-        return np.array([(*entry.labels, *[-1] * width)[:width] for entry in self.entries])
+        return _filled_out([entry.labels for entry in self.entries])
+
+    @cached_property
+    def _absent_numbers(self) -> np.ndarray:
+        return _filled_out([entry.absent or () for entry in self.entries])
+
+    @cached_property
+    def _is_partly_labelled(self) -> np.ndarray:
+        return np.array([entry.absent is not None for entry in self.entries])
+
+    @cached_property
+    def has_soundscapes(self) -> bool:
+        """Whether the clips are stretches of the field, in which often several classes sound."""
+        counts = [len(entry.labels) for entry in self.entries if entry.labels]
+        return len(counts) > 4 and bool(np.mean(np.array(counts) > 1) > _SOUNDSCAPES_SHARE)
 
     def truth(self, clips: np.ndarray) -> Truth:
         """For clips' numbers in an array of any shape, with a last axis of classes added."""
         truth = np.zeros((*clips.shape, len(self.classes) + 1), np.int8)
+        truth[self._is_partly_labelled[clips]] = -1
+        np.put_along_axis(truth, self._absent_numbers[clips], 0, axis=-1)
         np.put_along_axis(truth, self.label_numbers[clips], 1, axis=-1)
         return truth[..., :-1]
 
@@ -155,7 +199,7 @@ class Catalog:
             len(self.entries),
             self.classes,
             digest([entry.fingerprint for entry in self.entries]),
-            digest([entry.labels[0] if is_single else entry.labels for entry in self.entries]),
+            digest([entry.labels[0] if is_single else entry.said for entry in self.entries]),
             digest([entry.fold for entry in self.entries]),
         )
 
@@ -167,7 +211,9 @@ class Catalog:
 
     @classmethod
     def from_document(cls, stored: CatalogDocument) -> Self:
-        rows = zip(*(stored.clips[name] for name in Entry._fields), strict=True)
+        count, defaults = len(stored.clips["id"]), Entry._field_defaults
+        columns = (stored.clips.get(name) or [defaults[name]] * count for name in Entry._fields)
+        rows = zip(*columns, strict=True)
         entries = msgspec.convert(list(rows), list[Entry])
         return cls(
             stored.origin, stored.task, stored.classes, stored.folding, entries, stored.skipped

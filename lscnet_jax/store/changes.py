@@ -9,12 +9,12 @@ from lscnet_jax.system.progress import some
 
 def positions_in(current: Catalog, stored: Catalog) -> list[int] | None:
     """Where each stored clip is now, or None unless both hold the same audio and labels."""
-    places: dict[tuple[str, str], deque[int]] = defaultdict(deque)
+    places: dict[tuple[str, object], deque[int]] = defaultdict(deque)
     for place, entry in enumerate(current.entries):
-        places[entry.fingerprint, current.names_of(entry)].append(place)
+        places[entry.fingerprint, entry.said].append(place)
     positions = []
     for entry in stored.entries:
-        if not (same := places[entry.fingerprint, stored.names_of(entry)]):
+        if not (same := places[entry.fingerprint, entry.said]):
             return None
         positions.append(same.popleft())
     is_whole = len(positions) == len(current.entries) and current.classes == stored.classes
@@ -47,9 +47,12 @@ def describe_changes(stored: Catalog, current: Catalog) -> list[str]:
         for old, new in pairs
         if stored.names_of(old) != current.names_of(new)
     ]
+    same_labels = (pair for pair in pairs if stored.names_of(pair[0]) == current.names_of(pair[1]))
+    remarked = [old.id for old, new in same_labels if old.said[1:] != new.said[1:]]
     edited = [old.id for old, new in pairs if old.fingerprint != new.fingerprint]
     causes = [
         *_counted(relabelled, "label", "changed"),
+        *_counted(remarked, "clip", "changed in annotations"),
         *_counted(edited, "clip", "changed in audio"),
         *_counted(list(unmatched), "clip", "added"),
         *_counted(removed, "clip", "removed"),

@@ -20,9 +20,7 @@ VERSION = 2
 
 def _catalog_from_1(content: Content) -> Content:
     clips = dict(content["clips"])
-    count = len(clips["id"])
     clips["labels"] = [[label] for label in clips.pop("label")]
-    clips |= {"silent": [False] * count, "sketch": [""] * count, "copy_set": [None] * count}
     catalog = {key: content[key] for key in ("origin", "classes", "skipped")}
     catalog |= {"task": "single", "folding": content["split"], "clips": clips}
     return content | {"catalog": catalog}

@@ -2,12 +2,14 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from etils import epath
 
 from lscnet_jax.config import Config, differences
 from lscnet_jax.config.settings import Settings
+from lscnet_jax.datasets.clips import is_background
 from lscnet_jax.errors import StoreError
 from lscnet_jax.features.frames import EXTRACTOR_VERSION
 from lscnet_jax.models.blueprint import Blueprint
@@ -20,10 +22,17 @@ from lscnet_jax.store.outcome import Outcome
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.system.files import PathLike, as_path, digest, locked
 from lscnet_jax.tasks.decision import DecisionRule
+from lscnet_jax.tasks.task import task_named
 
 RUN = "run.json"
 RESULTS, PREDICTIONS, REPORT = "results.json", "predictions.csv", "report.html"
 _WHOLE_CLIP_SECONDS = 10
+
+
+def task_name_of(config: Config, catalog: Catalog) -> str:
+    """The task that a model is trained for."""
+    lays_over = config.augment.overlay_probability and any(map(is_background, catalog.classes))
+    return "foreground" if catalog.task == "single" and lays_over else catalog.task
 
 
 class Split(NamedTuple):
@@ -56,6 +65,7 @@ class _Document:
     shards: str
     start: Start | None
     catalog: CatalogDocument
+    chosen: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,8 @@ class Run:
     start: Start | None = None
     begun_at_version: int = VERSION
     """The format version whose defaults and way of making folds this run keeps."""
+    chosen: tuple[str, ...] = ()
+    """The settings that were chosen from the data, in words."""
 
     @classmethod
     def on(
@@ -91,6 +103,7 @@ class Run:
             stored.shards,
             stored.start,
             stored.begun_at_version,
+            stored.chosen,
         )
 
     def _start_identity(self) -> dict[str, str | None]:
@@ -138,6 +151,7 @@ class Run:
                 self.shards_folder,
                 self.start,
                 self.catalog.to_document(),
+                self.chosen,
             )
             write_document(self.folder / RUN, "run", document)
 
@@ -147,19 +161,25 @@ class Run:
         most = round(_WHOLE_CLIP_SECONDS / self.config.features.frame_seconds)
         return self.config.train.window_frames or min(int(self.catalog.frames.max()), most)
 
-    @property
-    def blueprint(self) -> Blueprint:
-        config = self.config
-        return Blueprint(
-            config.features, config.model, self.window_frames, len(self.catalog.classes)
-        )
+    @cached_property
+    def task_name(self) -> str:
+        return task_name_of(self.config, self.catalog)
 
-    @property
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        features, model, is_timed = (
+            self.config.features,
+            self.config.model,
+            task_named(self.task_name).IS_TIMED,
+        )
+        return Blueprint(features, model, self.window_frames, len(self.catalog.classes), is_timed)
+
+    @cached_property
     def untuned_rule(self) -> DecisionRule:
         """The decision rule before anything is fitted to predictions."""
-        catalog, blueprint = self.catalog, self.blueprint
+        blueprint = self.blueprint
         return DecisionRule.untuned(
-            catalog.task, catalog.classes, blueprint.window_s, blueprint.ignores_gain
+            self.task_name, self.catalog.classes, blueprint.window_s, blueprint.ignores_gain
         )
 
     def split(self, fold: str | None) -> Split:
@@ -190,4 +210,4 @@ class Run:
         names = {name for entry in entries for name in entry.identities}.union(inherited.trained_on)
         sketches = {entry.sketch for entry in entries if entry.sketch}.union(inherited.sketches)
         history = History(split.name, sorted(names), sorted(sketches))
-        return Member(history, self.outcome(split).weights())
+        return Member(history, self.outcome(split).weights(), self.outcome(split).references())

@@ -36,10 +36,15 @@ def is_own_name(name: str) -> bool:
     return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
 
 
+class Labelling(NamedTuple):
+    task: str
+    classes: Sequence[str]
+
+
 class Codec:
     """One clip as a `tf.train.Example`, through TFDS."""
 
-    def __init__(self, features: FeatureConfig, classes: Sequence[str]) -> None:
+    def __init__(self, features: FeatureConfig, labelling: Labelling) -> None:
         from tensorflow_datasets.core import features as tfds
         from tensorflow_datasets.proto import tf_example_pb2
 
@@ -48,16 +53,23 @@ class Codec:
         def tensor(*shape: int | None) -> tfds.Tensor:
             return tfds.Tensor(shape=shape, dtype=np.float32, encoding="bytes")
 
+        self._numbers = {name: i for i, name in enumerate(labelling.classes)}
+        self._is_single, label = (
+            labelling.task == "single",
+            tfds.ClassLabel(names=list(labelling.classes)),
+        )
         self.spec = tfds.FeaturesDict(
             {
                 "id": tfds.Text(),
-                "label": tfds.ClassLabel(names=list(classes)),
+                "label": label if self._is_single else tfds.Sequence(label),
                 "features": tensor(None, *features.frame_shape),
                 "level_db": tensor(None),
             }
         )
 
-    def encode(self, clip_id: str, label: int, frames: Frames) -> bytes:
+    def encode(self, clip_id: str, labels: Sequence[str], frames: Frames) -> bytes:
+        numbers = [self._numbers[name] for name in labels]
+        label = numbers[0] if self._is_single else np.array(numbers, np.int64)
         example = {"id": clip_id.encode(errors="replace"), "label": label, **frames._asdict()}
         return self.spec.serialize_example(example)
 
@@ -160,7 +172,7 @@ class Shards:
 
     @functools.cached_property
     def codec(self) -> Codec:
-        return Codec(self.features, self.catalog.classes)
+        return Codec(self.features, Labelling(self.catalog.task, self.catalog.classes))
 
     @functools.cached_property
     def _firsts(self) -> np.ndarray:

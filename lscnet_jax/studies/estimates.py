@@ -32,6 +32,9 @@ def matmul_flops() -> float:
 def training_seconds(run: Run, split: Split) -> float:
     config, macs = run.config, count_macs(run.blueprint)
     examples = steps_per_epoch(run, split) * config.train.epochs * config.train.batch_size
+    if config.model.is_frozen:  # A fold's share of one pass forward, at a sixth of the usual rate.
+        windows = run.catalog.frames.sum() * 2 / run.window_frames + config.train.embedded_examples
+        examples = 2 * windows / len(run.catalog.test_folds)
     share = (
         _CPU_SHARE if jax.default_backend() == "cpu" else _ACCELERATOR_SHARE * jax.device_count()
     )
@@ -42,4 +45,6 @@ def with_lengths_for(features: FeatureConfig, shards: Shards) -> Shards:
     """Shards with the clip lengths that other features would have, for planning."""
     ratio = shards.features.frame_seconds / features.frame_seconds
     entries = [e._replace(frames=round((e.frames - 1) * ratio) + 1) for e in shards.catalog.entries]
-    return dataclasses.replace(shards, catalog=dataclasses.replace(shards.catalog, entries=entries))
+    return dataclasses.replace(
+        shards, features=features, catalog=dataclasses.replace(shards.catalog, entries=entries)
+    )

@@ -25,7 +25,7 @@ def differences(variants: Rows, baseline: str) -> bytes:
         axes.set_yticks(
             range(len(variants)), [figures.short(each["name"], 50) for each in variants]
         )
-        label = f"Points of accuracy above {figures.short(baseline, 40)}, with 95% intervals"
+        label = f"Points above {figures.short(baseline, 40)}, with 95% intervals"
         axes.set(xlabel=label, ylim=(len(variants) - 0.5, -0.5))
         return figures.encoded(figure, "svg")
 
@@ -68,7 +68,7 @@ def noise_curves(variants: Rows, noisy: Sequence[NoiseRow]) -> bytes:
                 axes.plot([100 * row["accuracy"] for row in (variant, *own)], marker=".")
                 axes.set_xticks(range(len(own) + 1), ["clean", *(f"{r['snr_db']:g}" for r in own)])
             axes.set(title=f"{kind.capitalize()} noise", xlabel="Signal-to-noise ratio (dB)")
-        figure.axes[0].set_ylabel("Accuracy (%)")
+        figure.axes[0].set_ylabel("Score (%)")
         names = [figures.short(each["name"], 30) for each in variants[:MOST_DRAWN]]
         figure.legend(list(figure.axes[0].lines), names, loc="outside right center")
         return figures.encoded(figure, "svg")

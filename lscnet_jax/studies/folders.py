@@ -13,12 +13,13 @@ from lscnet_jax.store.catalog import Catalog, CatalogIdentity
 from lscnet_jax.store.changes import describe_changes
 from lscnet_jax.store.documents import read_document, write_document
 from lscnet_jax.store.migrations import VERSION
-from lscnet_jax.store.run import RUN, Run, Start
+from lscnet_jax.store.run import RUN, Run
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.studies.plans import Study
 from lscnet_jax.system import files
 from lscnet_jax.system.files import PathLike
 from lscnet_jax.training import resuming
+from lscnet_jax.training.recipes import Recipe
 
 _MARKER = "identity.json"
 
@@ -38,7 +39,7 @@ def _any_run(folder: epath.Path) -> Run | None:
 def _default_folder(plan: Study, settings: Config, catalog: Catalog) -> epath.Path:
     settings_identity = settings.identity() | {"runtime": dataclasses.asdict(settings.runtime)}
     name = f"{catalog.origin.name} {plan.name}"
-    starts = sorted({start.record.checksum for start in plan.starts.values()})
+    starts = sorted({each.start.record.checksum for each in plan.recipes.values() if each.start})
     identity = [settings_identity, dataclasses.asdict(catalog.identity()), *starts]
     return resuming.default_folder(name, files.digest(identity))
 
@@ -81,14 +82,18 @@ class StudyFolder:
     def arranged(self, shards: Shards) -> Shards:
         return resuming.in_folds_of(self.earlier, shards) if self.earlier else shards
 
-    def runs(self, config: Config, shards: Shards, start: Start | None, seeds: int) -> list[Run]:
+    def runs(self, recipe: Recipe, shards: Shards, seeds: int) -> list[Run]:
         """A variant's runs. Each has a folder named by its content, so none is ever done twice."""
-        version = self.earlier.begun_at_version if self.earlier else VERSION
-        config, runs = config if self.earlier else config.in_effect(), []
+        if self.earlier:
+            first = Run.on(shards, recipe.config, self.folder, recipe.start_record)
+            first = dataclasses.replace(first, begun_at_version=self.earlier.begun_at_version)
+        else:
+            first = recipe.run_on(shards, self.folder)
+            first = dataclasses.replace(first, config=first.config.in_effect())
+        config, runs = first.config, []
         for seed in range(config.train.seed, config.train.seed + seeds):
-            run = Run.on(shards, config.override({"train.seed": seed}), self.folder, start)
-            folder = self.folder / "runs" / run.identity()
-            runs.append(dataclasses.replace(run, folder=folder, begun_at_version=version))
+            run = dataclasses.replace(first, config=config.override({"train.seed": seed}))
+            runs.append(dataclasses.replace(run, folder=self.folder / "runs" / run.identity()))
         return runs
 
     def claim(self, plan: Study, catalog: Catalog) -> None:

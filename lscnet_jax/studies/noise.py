@@ -57,7 +57,7 @@ class Backgrounds:
         chosen, wanted_s = rng.integers(len(self.paths)), samples / rate_hz
         (seconds, heard), path = self._surveys[chosen], self.paths[chosen]
         start_s = min(float(rng.choice(heard)), max(seconds - wanted_s, 0))
-        stretch = Clip(path, path, "", start_s=start_s, end_s=min(start_s + wanted_s, seconds))
+        stretch = Clip(path, path, (), start_s=start_s, end_s=min(start_s + wanted_s, seconds))
         return np.resize(waveform_of(stretch, rate_hz), samples)
 
 

@@ -43,7 +43,7 @@ def _against_baseline(row: Row) -> list[Cell]:
 def _main_table(results: StudyResults) -> Table:
     header = [
         "Variant",
-        "Accuracy",
+        results["metric"],
         "Difference",
         "95% interval",
         "Verdict",
@@ -66,7 +66,15 @@ def _main_table(results: StudyResults) -> Table:
 
 
 def _noise_table(results: StudyResults) -> Table:
-    header = ["Noise", "SNR (dB)", "Variant", "Accuracy", "Difference", "95% interval", "Verdict"]
+    header = [
+        "Noise",
+        "SNR (dB)",
+        "Variant",
+        results["metric"],
+        "Difference",
+        "95% interval",
+        "Verdict",
+    ]
     rows = [
         [row["noise"], row["snr_db"], row["name"], _accuracy(row), *_against_baseline(row)]
         for row in results["noise"]
@@ -75,7 +83,14 @@ def _noise_table(results: StudyResults) -> Table:
 
 
 def _conditions_table(results: StudyResults) -> Table:
-    header = ["Test clips", "Variant", "Accuracy", "Against unchanged", "95% interval", "Verdict"]
+    header = [
+        "Test clips",
+        "Variant",
+        results["metric"],
+        "Against unchanged",
+        "95% interval",
+        "Verdict",
+    ]
     rows = [
         [row["condition"], row["name"], _accuracy(row), *_against_baseline(row)]
         for row in results["conditions"]
@@ -125,7 +140,7 @@ def _method(results: StudyResults) -> str:
     over = f"{seeds} seeds" if seeds > 1 else "folds, with one seed"
     drawn = "and seeds" if seeds > 1 else "only, so they leave out the luck of training"
     return (
-        f"Mean accuracy on the {results['scored_on']}, ± the deviation over {over}. "
+        f"{results['metric']} on the {results['scored_on']}, ± the deviation over {over}. "
         f"Differences are paired, in points; their intervals resample source recordings {drawn}, "
         'and are not corrected for the number of comparisons. "Within noise" means that the '
         "interval includes zero. MACs are for one window, and time for one seed's folds."

@@ -13,12 +13,15 @@ import numpy as np
 
 from lscnet_jax.config import Config, FeatureConfig, flatten, parts
 from lscnet_jax.config.presets import read_file
+from lscnet_jax.config.sections import EFFICIENTAT
 from lscnet_jax.errors import ConfigError, nearest_hint
 from lscnet_jax.system.files import PathLike
-from lscnet_jax.training.checks import check_own_parts
+from lscnet_jax.training.recipes import Recipe
 from lscnet_jax.training.starts import StartingModel
 
-STUDIES = ("depth", "features", "separation", "blocks", "noise", "conditions")
+STUDIES = ("depth", "features", "separation", "blocks", "noise", "conditions", "start")
+_PRETRAINED = "pretrained"
+"""As a variant's start: `--init-from` if it is given, else EfficientAT."""
 MAX_VARIANTS = 500
 StudyLike = str | os.PathLike[str] | Mapping[str, object]
 _Values = list | tuple | range | np.ndarray
@@ -46,9 +49,8 @@ class Condition(NamedTuple):
 
 class Study(NamedTuple):
     name: str
-    variants: dict[str, Config]
-    starts: dict[str, StartingModel]
-    """Of the variants that are not trained from scratch."""
+    recipes: dict[str, Recipe]
+    """By variant."""
     baseline: str
     noise_snr_db: list[float]
     """Signal-to-noise ratios at which every model is also tested."""
@@ -62,7 +64,8 @@ class Study(NamedTuple):
 
     @property
     def forest_features(self) -> FeatureConfig:
-        return dataclasses.replace(self.variants[self.baseline].features, inputs=("mel",))
+        own = self.recipes[self.baseline].config.features
+        return FeatureConfig() if own.is_efficientat else dataclasses.replace(own, inputs=("mel",))
 
 
 def _mapping(value: object, what: str) -> Mapping[str, object]:
@@ -114,26 +117,13 @@ def _grid(grid: Mapping[str, object], times: int) -> dict[str, dict[str, object]
     return {", ".join(itertools.starmap(label, point.items())): point for point in points}
 
 
-def _variant(
-    config: Config,
-    changes: Mapping[str, object],
-    start: StartingModel | None,
-    overridden: Mapping[str, object],
-) -> Config:
-    config = (
-        start.adopt(config, {**overridden, **changes})
-        if start
-        else config.override(changes).pinned()
-    )
-    check_own_parts(config)
-    return config
-
-
 def load_study(
     study: StudyLike,
     config: Config,
-    init_from: PathLike | None = None,
+    given: frozenset[str] = frozenset(),
     overridden: Mapping[str, object] | None = None,
+    init_from: PathLike | None = None,
+    cache: PathLike | None = None,
 ) -> Study:
     """Every variant's validated settings. Named variants and a grid together are crossed.
 
@@ -148,29 +138,30 @@ def load_study(
     grid = _grid(flatten(_mapping(content.get("grid", {}), "grid")), len(named))
     shared = flatten(_mapping(content.get("shared", {}), "shared"))
 
-    variants, starts, load_start = {}, {}, functools.cache(StartingModel.load)
+    recipes, load_start = {}, functools.cache(StartingModel.load)
     for (first, own), (second, point) in itertools.product(named.items(), grid.items()):
         name = ", ".join(filter(None, (str(first), second)))
         try:
             changes = shared | flatten(_mapping(own, "a variant")) | point
-            if path := changes.pop("init_from", init_from):
-                starts[name] = load_start(str(path))
-            variants[name] = _variant(config, changes, starts.get(name), overridden or {})
+            path = changes.pop("init_from", init_from)
+            if path == _PRETRAINED:
+                path = init_from or EFFICIENTAT
+            start = load_start(str(path), cache) if path else None
+            recipes[name] = Recipe.of(config, given, {**(overridden or {}), **changes}, start)
         except ConfigError as error:
             raise ConfigError(f"In the variant {name}: {error}") from None
-    if len({each.train.validation for each in variants.values()}) > 1:
+    if len({each.config.train.validation for each in recipes.values()}) > 1:
         raise ConfigError(
             "train.validation must be the same in all variants, or they differ in data."
         )
-    baseline = str(content.get("baseline", next(iter(variants))))
-    if baseline not in variants:
+    baseline = str(content.get("baseline", next(iter(recipes))))
+    if baseline not in recipes:
         raise ConfigError(
-            f"The baseline {baseline} is no variant. {nearest_hint(baseline, variants)}"
+            f"The baseline {baseline} is no variant. {nearest_hint(baseline, recipes)}"
         )
     return Study(
         "study" if isinstance(study, Mapping) else Path(study).stem,
-        variants,
-        starts,
+        recipes,
         baseline,
         _numbers(content.get("noise_snr_db", []), "noise_snr_db", -100, 100),
         _conditions(_mapping(content.get("conditions", {}), "conditions")),

@@ -40,6 +40,8 @@ class StudyResults(TypedDict):
     study: str
     scope: str
     scored_on: str
+    metric: str
+    """What the rows' `accuracy` and `per_class` hold."""
     seeds: int
     baseline: str
     cautions: list[str]

@@ -84,6 +84,7 @@ class FinishedStudy:
             study=plan.name,
             scope=scope_of(example.catalog, list(baseline[0].by_fold)),
             scored_on="inner validation folds" if example.config.train.validation else "test folds",
+            metric=next(iter(example.untuned_rule.task.TITLES.values())),
             seeds=len(baseline),
             baseline=plan.baseline,
             cautions=list(summaries.cautions(summary)),
@@ -91,5 +92,5 @@ class FinishedStudy:
             noise=self._under_noise(audio, noises) if audio and plan.noise_snr_db else [],
             conditions=self._under_conditions(audio) if audio and plan.conditions else [],
             forest=self._forest(mel) if mel else None,
-            settings=plan.variants[plan.baseline].to_dict(),
+            settings=example.config.to_dict(),
         )

@@ -28,5 +28,7 @@ def lender_of(run: Run, split: Split, neighbourhood: epath.Path) -> Run | None:
 def borrow(run: Run, split: Split, lender: Run) -> None:
     """A copy, so that each study stays whole when the other is deleted."""
     theirs = lender.outcome(split)
-    run.outcome(split).write(theirs.weights(), theirs.held_out(), theirs.facts())
+    run.outcome(split).write(
+        theirs.weights(), theirs.references(), theirs.held_out(), theirs.facts()
+    )
     log.info("Took %s from the equal run %s.", split.name, lender.folder)

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar, cast
 
 import numpy as np
+import safetensors.numpy
 
 from lscnet_jax.errors import ConfigError, LscnetError
 
@@ -76,15 +78,34 @@ def total(array: np.ndarray) -> np.ndarray:
     return array if count() == 1 else _gather(array).sum(axis=0, dtype=array.dtype)
 
 
+def _exchange_bytes(content: bytes) -> list[bytes]:
+    sizes = _gather(np.array([len(content)]))[:, 0]
+    rows = _gather(np.frombuffer(content.ljust(sizes.max()), np.uint8))
+    return [row[:size].tobytes() for row, size in zip(rows, sizes, strict=True)]
+
+
+def join_arrays(own: Mapping[int, tuple[np.ndarray, ...]]) -> list[tuple[np.ndarray, ...]]:
+    """All hosts' numbered results, in the order of their numbers."""
+    if count() == 1:
+        return [own[number] for number in sorted(own)]
+    flat = {
+        f"{n} {i}": np.asarray(x, order="C")
+        for n, arrays in own.items()
+        for i, x in enumerate(arrays)
+    }
+    joined: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
+    for content in _exchange_bytes(safetensors.numpy.save(flat)):
+        for name, array in safetensors.numpy.load(content).items():
+            number, place = map(int, name.split())
+            joined[number][place] = array
+    return [tuple(x for _, x in sorted(joined[number].items())) for number in sorted(joined)]
+
+
 def exchange(value: Item) -> list[Item]:
     """Every host's value, which must be JSON, in host order."""
     if count() == 1:
         return [value]
-    text = json.dumps(value).encode()
-    longest = int(_gather(np.array([len(text)])).max())
-    return [
-        json.loads(row.tobytes()) for row in _gather(np.frombuffer(text.ljust(longest), np.uint8))
-    ]
+    return [json.loads(each) for each in _exchange_bytes(json.dumps(value).encode())]
 
 
 @contextlib.contextmanager

@@ -10,12 +10,13 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from lscnet_jax.datasets.clips import is_background
 from lscnet_jax.features.windows import SILENCE_DB, AnyArray, Levels, amplitude_of
 from lscnet_jax.tasks.salience import salience
 from lscnet_jax.tasks.task import Chosen, Probabilities, Task, task_named
+from lscnet_jax.tasks.thresholds import DEFAULT_THRESHOLD
 
-SILENCE = "silence"
-BACKGROUND_NAMES = ("background", "_background_", "_background_noise_", "background_noise")
+SILENCE, UNKNOWN = "silence", "unknown"
 _HISS_DB = -72.0
 _STEADY = 1.5  # A window's peak over its mean amplitude.
 Array = TypeVar("Array", bound=AnyArray)
@@ -50,22 +51,32 @@ class DecisionRule:
     silence: int | None
     """The class that a silent clip is scored as."""
     temperature: float = 1.0
-    event_threshold: float = 0.5
+    thresholds: tuple[float, ...] | None = None
+    """By class, for clips. None leaves them to the task."""
+    event_thresholds: tuple[float, ...] | None = None
+    bridged_gap_s: float = 0.0
+    """Events of a class that lie no further apart are one."""
+    unknown_distance: float | None = None
+    """See `tasks.familiarity`."""
 
     @classmethod
     def untuned(
         cls, task_name: str, classes: Sequence[str], window_s: float, ignores_gain: bool
     ) -> Self:
         names = [name.lower() for name in classes]
-        background = next((i for i, name in enumerate(names) if name in BACKGROUND_NAMES), None)
+        background = next((i for i, name in enumerate(names) if is_background(name)), None)
         silence = names.index(SILENCE) if SILENCE in names else background
-        return cls(
-            task_name, window_s, _HISS_DB if ignores_gain else SILENCE_DB, background, silence
-        )
+        hiss_db = _HISS_DB if ignores_gain else SILENCE_DB
+        gap_s = window_s / 2 if task_named(task_name).IS_TIMED else 0.0
+        return cls(task_name, window_s, hiss_db, background, silence, bridged_gap_s=gap_s)
 
     @property
     def task(self) -> Task:
         return task_named(self.task_name)
+
+    @property
+    def thresholds_of_events(self) -> np.ndarray:
+        return np.array(self.event_thresholds or DEFAULT_THRESHOLD)
 
     def silent_windows(self, levels: Levels, xp: ModuleType = np) -> AnyArray:
         is_steady = levels.peak < _STEADY * (levels.first_half + levels.second_half) / 2
@@ -77,6 +88,13 @@ class DecisionRule:
         """Uncalibrated probabilities: the mean over members of (windows, members, classes)."""
         return self.task.activate(logits, xp).mean(axis=1)
 
+    def by_step(self, steps: AnyArray, levels: Levels, xp: ModuleType = np) -> AnyArray:
+        """A timeline's probabilities, (windows, steps, classes), from its members' logits."""
+        probabilities = self.task.in_timeline(steps, xp).mean(axis=1)
+        probabilities = probabilities if self.task.IS_TIMED else self.calibrate(probabilities)
+        quiet = 0.0 if self.task.IS_TIMED else self.task.in_silence(steps.shape[-1])
+        return xp.where(self.silent_windows(levels, xp)[:, None, None], quiet, probabilities)
+
     def weights(self, by_window: AnyArray, levels: Levels, xp: ModuleType = np) -> AnyArray:
         """Each window's say in its clip's result. Windows heard as background have little."""
         if self.background is not None:
@@ -86,18 +104,28 @@ class DecisionRule:
 
     def pool(self, logits: Array, levels: Levels, xp: ModuleType = np) -> Pooled[Array]:
         by_window = self.by_window(logits, xp)
-        pooled = (self.weights(by_window, levels, xp)[:, None] * by_window).sum(axis=0)
+        pooled = self.task.pool(by_window, self.weights(by_window, levels, xp))
         is_silent = xp.where(self.silent_windows(levels, xp), 0.0, 1.0).sum() == 0
         quiet = self.task.in_silence(logits.shape[-1])
         return Pooled(xp.where(is_silent, quiet, pooled), is_silent)
 
+    def embedding(
+        self, logits: AnyArray, levels: Levels, embeddings: AnyArray, xp: ModuleType = np
+    ) -> AnyArray:
+        """A clip's, (members, embedding), from its windows'."""
+        weights = self.weights(self.by_window(logits, xp), levels, xp)
+        return (weights[:, None, None] * embeddings).sum(axis=0)
+
     def calibrate(self, probabilities: Array) -> Array:
         return self.task.temper(probabilities, self.temperature)  # pyright: ignore[reportReturnType]
 
-    def choose(
-        self, calibrated: Probabilities, is_silent: np.ndarray, threshold: float | None = None
-    ) -> Chosen:
+    def choose(self, calibrated: Probabilities, is_silent: np.ndarray) -> Chosen:
         """The classes that each clip is taken to have."""
         as_silence = np.arange(calibrated.shape[1]) == self.silence
-        chosen = self.task.choose(calibrated, threshold or 0.0)
-        return np.where(is_silent[:, None], as_silence, chosen)
+        thresholds = np.array(self.thresholds) if self.thresholds else None
+        return np.where(is_silent[:, None], as_silence, self.task.choose(calibrated, thresholds))
+
+    def is_unknown(self, familiarity: float, is_chosen: np.ndarray) -> bool:
+        """A timed network has learned to hear its classes through sounds that it does not know."""
+        is_found = (is_chosen & (np.arange(len(is_chosen)) != self.background)).any()
+        return familiarity < 0.5 and not (self.task.IS_TIMED and is_found)

@@ -1,16 +1,12 @@
-"""A recording's windows as a timeline, and its events."""
+"""From cells to events. Timelines and streams both come through here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
-from lscnet_jax.features.windows import Levels, hop_frames
+from lscnet_jax.tasks.cells import Cells
 from lscnet_jax.tasks.decision import DecisionRule
-
-_LOPSIDED, _MORE = 3.0, 1.25
 
 
 class Event(NamedTuple):
@@ -18,67 +14,48 @@ class Event(NamedTuple):
     end_s: float
     label: str
     probability: float
-    """The highest among the event's windows."""
+    """The highest among the event's cells."""
 
 
-def window_edges_s(count: int, window: int, frame_seconds: float, seconds: float) -> np.ndarray:
-    """Times that give each of the overlapping windows the stretch nearest to its centre."""
-    starts = np.arange(count) * hop_frames(window) * frame_seconds
-    centres = np.minimum(starts, max(seconds - (window - 1) * frame_seconds, 0))
-    centres += (window - 1) / 2 * frame_seconds
-    return np.concatenate([[0], (centres[1:] + centres[:-1]) / 2, [seconds]])
+class EventFinder:
+    """An event is a run of cells in which a class passes its threshold, with short gaps closed."""
+
+    def __init__(self, rule: DecisionRule, classes: Sequence[str]) -> None:
+        self._rule, self._classes = rule, classes
+        self._open: dict[int, Event] = {}
+
+    @property
+    def open_events(self) -> list[Event]:
+        return sorted(self._open.values())
+
+    def _is_over(self, event: Event, at_s: float) -> bool:
+        return at_s - event.end_s > self._rule.bridged_gap_s
+
+    def push(self, cells: Cells) -> list[Event]:
+        """The events that are known to have ended, once these next cells are heard."""
+        if not len(cells.start_s):
+            return []
+        start_s, end_s, ended = cells.start_s.round(3).tolist(), cells.end_s.round(3).tolist(), []
+        is_active = cells.scores >= self._rule.thresholds_of_events
+        labels, edges = np.nonzero(np.diff(is_active.T, prepend=False, append=False))
+        for label, first, stop in np.stack([labels[::2], edges[::2], edges[1::2]], 1).tolist():
+            best = float(cells.probabilities[first:stop, label].max())
+            event = Event(start_s[first], end_s[stop - 1], self._classes[int(label)], best)
+            if (earlier := self._open.get(label)) and self._is_over(earlier, event.start_s):
+                ended.append(earlier)
+            elif earlier:
+                event = earlier._replace(
+                    end_s=event.end_s, probability=max(best, earlier.probability)
+                )
+            self._open[label] = event
+        over = [label for label, event in self._open.items() if self._is_over(event, end_s[-1])]
+        return sorted([*ended, *map(self._open.pop, over)])
+
+    def close(self) -> list[Event]:
+        ended, self._open = self.open_events, {}
+        return ended
 
 
-def in_context(probabilities: np.ndarray, levels: Levels) -> np.ndarray:
-    """Each window's probabilities for a timeline.
-
-    A window that catches only the start or the end of a sound mistakes it for a brief one. It
-    takes the answer of the neighbour that holds the same part and more.
-    """
-    first, second = levels.first_half, levels.second_half
-    whole, source = first + second, np.arange(len(first))
-    starts = (second > _LOPSIDED * first)[:-1] & (whole[1:] > _MORE * whole[:-1])
-    ends = (first > _LOPSIDED * second)[1:] & (whole[:-1] > _MORE * whole[1:])
-    source[:-1] += starts
-    source[1:] -= ends
-    return probabilities[source]
-
-
-@dataclass(frozen=True)
-class Timeline:
-    path: str | None
-    classes: list[str]
-    threshold: float
-    edges_s: Float[np.ndarray, " windows+1"]
-    probabilities: Float[np.ndarray, "windows classes"]
-    peak_db: Float[np.ndarray, " windows"]
-    events: list[Event]
-
-
-def window_answers(
-    rule: DecisionRule, logits: np.ndarray, levels: Levels, threshold: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each window's probabilities, and the classes that it is an event of."""
-    probabilities = in_context(np.asarray(rule.calibrate(rule.by_window(logits))), levels)
-    is_silent = np.asarray(rule.silent_windows(levels))
-    probabilities[is_silent] = rule.task.in_silence(logits.shape[-1])
-    is_event = np.arange(logits.shape[-1]) != rule.background
-    return probabilities, rule.task.choose(probabilities, threshold) & ~is_silent[
-        :, None
-    ] & is_event
-
-
-def events_of(
-    active: np.ndarray, probabilities: np.ndarray, edges_s: np.ndarray, classes: Sequence[str]
-) -> list[Event]:
-    """Runs of windows in which a class is active."""
-    labels, windows = np.nonzero(np.diff(active.T, prepend=False, append=False))
-    return sorted(
-        Event(
-            round(float(edges_s[first]), 3),
-            round(float(edges_s[stop]), 3),
-            classes[int(label)],
-            float(probabilities[first:stop, label].max()),
-        )
-        for label, first, stop in zip(labels[::2], windows[::2], windows[1::2], strict=True)
-    )
+def events_of(rule: DecisionRule, classes: Sequence[str], cells: Cells) -> list[Event]:
+    finder = EventFinder(rule, classes)
+    return sorted([*finder.push(cells), *finder.close()])

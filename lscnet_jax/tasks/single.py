@@ -10,6 +10,7 @@ from lscnet_jax.tasks.scores import Scores, class_scores
 from lscnet_jax.tasks.task import Chosen, Probabilities, Truth
 
 IS_EXCLUSIVE = True
+IS_TIMED = False
 TITLES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -46,6 +47,13 @@ def activate(logits: AnyArray, xp: ModuleType) -> AnyArray:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
+in_timeline = activate
+
+
+def pool(by_window: AnyArray, weights: AnyArray) -> AnyArray:
+    return (weights[:, None] * by_window).sum(axis=0)
+
+
 def temper(probabilities: AnyArray, temperature: float) -> AnyArray:
     """Probabilities raised to 1 / `temperature` and normalised: their order is unchanged."""
     sharpened = (probabilities / probabilities.max(axis=-1, keepdims=True)) ** (1 / temperature)
@@ -72,13 +80,17 @@ def fit_temperature(probabilities: Probabilities, truth: Truth) -> float:
     return float(low)
 
 
+def fit_thresholds(probabilities: Probabilities, truth: Truth) -> None:
+    """A clip has its most probable class, however improbable."""
+
+
 def in_silence(classes: int) -> float:
     return 1 / classes
 
 
-def choose(probabilities: Probabilities, threshold: float | np.ndarray) -> Chosen:
+def choose(probabilities: Probabilities, threshold: float | np.ndarray | None) -> Chosen:
     is_best = np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None]
-    return is_best & (probabilities >= threshold)
+    return is_best if threshold is None else is_best & (probabilities >= threshold)
 
 
 def calibration_error(probabilities: Probabilities, truth: Truth) -> float:

@@ -16,6 +16,8 @@ Truth = Int8[np.ndarray, "clips classes"]
 """1 where a class is present, 0 where it is absent, and -1 where nobody has said."""
 Chosen = Bool[np.ndarray, "clips classes"]
 Probabilities = Float[np.ndarray, "clips classes"]
+Thresholds = tuple[float, ...] | None
+"""By class."""
 
 
 class Task(Protocol):
@@ -23,6 +25,8 @@ class Task(Protocol):
 
     IS_EXCLUSIVE: bool
     """Whether the classes compete, so that a clip has one."""
+    IS_TIMED: bool
+    """Whether its networks score each step of a window, and train on sounds laid over others."""
     TITLES: Mapping[str, str]
     """The scores to show first, by key. Studies compare variants on the first."""
 
@@ -40,16 +44,26 @@ class Task(Protocol):
 
     def activate(self, logits: AnyArray, xp: ModuleType) -> AnyArray: ...
 
+    def in_timeline(self, logits: AnyArray, xp: ModuleType) -> AnyArray:
+        """The activation of a window's steps."""
+        ...
+
+    def pool(self, by_window: AnyArray, weights: AnyArray) -> AnyArray:
+        """A clip's probabilities from its windows', whose salience is `weights`."""
+        ...
+
     def temper(self, probabilities: AnyArray, temperature: float) -> AnyArray: ...
 
     def fit_temperature(self, probabilities: Probabilities, truth: Truth) -> float: ...
+
+    def fit_thresholds(self, probabilities: Probabilities, truth: Truth) -> Thresholds: ...
 
     def in_silence(self, classes: int) -> float:
         """Every class's probability where there is no sound."""
         ...
 
-    def choose(self, probabilities: Probabilities, threshold: float | np.ndarray) -> Chosen:
-        """The classes that are taken to be there. `threshold` may differ by class."""
+    def choose(self, probabilities: Probabilities, threshold: float | np.ndarray | None) -> Chosen:
+        """The classes that are taken to be there. `threshold` may differ by class, or be left to the task."""
         ...
 
     def score(
@@ -58,6 +72,7 @@ class Task(Protocol):
 
 
 def task_named(name: str) -> Task:
+    name = "multi" if name == "events" else name  # They differ only in what the data says.
     try:
         return importlib.import_module(f"{__package__}.{name}")  # pyright: ignore[reportReturnType]
     except ModuleNotFoundError:

@@ -1,6 +1,8 @@
 """Cutting one example from the tape of frames and augmenting it, inside the compiled step."""
 
+import functools
 import math
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
@@ -11,7 +13,10 @@ from jaxtyping import Array, Float, Int
 from lscnet_jax.config import AugmentConfig, parts
 from lscnet_jax.errors import ConfigError
 from lscnet_jax.features.frames import FLOOR
+from lscnet_jax.features.windows import AnyArray
+from lscnet_jax.models.blueprint import Blueprint
 from lscnet_jax.models.levels import band_positions, decibels_of, power_of
+from lscnet_jax.tasks.task import task_named
 
 Crops = Float[Array, "crop time frequency channel"]
 COLOUR_WAVES = 8
@@ -30,6 +35,37 @@ class Draws(NamedTuple):
     lowpass: Array
 
 
+class Examples(NamedTuple):
+    """A batch. An example has one crop, two that are mixed, or the layers of a scene."""
+
+    clip: np.ndarray
+    """(batch, crop)"""
+    start: np.ndarray
+    """(batch, crop): each crop's first frame."""
+    truth: np.ndarray
+    """(batch, crop, classes), or as in `Scene`."""
+    draws: np.ndarray
+    """(batch, len(Draws._fields))"""
+    keep: np.ndarray
+    """(batch, embedding): dropout's mask."""
+    colour: np.ndarray
+    """(batch, crop, COLOUR_WAVES): normal numbers for each crop's colouring."""
+    seed: np.ndarray
+    """(batch,): for noise, and for the user's own parts."""
+    gains: np.ndarray | None = None
+    noise: np.ndarray | None = None
+    """Of scenes only: see `Scene`."""
+
+    @property
+    def heard_clips(self) -> np.ndarray:
+        """`clip`, with the first crop's in place of a layer that is left out."""
+        return (
+            self.clip
+            if self.gains is None
+            else np.where(self.gains.any(axis=-1), self.clip, self.clip[:, :1])
+        )
+
+
 def margin_frames(config: AugmentConfig, window: int) -> int:
     """How far outside its window a crop can reach."""
     return math.ceil(window / 2 * config.stretch)
@@ -37,6 +73,15 @@ def margin_frames(config: AugmentConfig, window: int) -> int:
 
 def _signed(draw: Array) -> Array:
     return 2 * draw - 1
+
+
+def stretched_steps(draw: AnyArray, config: AugmentConfig, window: int, xp: ModuleType) -> AnyArray:
+    """A crop's frames, counted from its start."""
+    steps = xp.arange(window)
+    if not config.stretch:
+        return steps
+    middle, rate = (window - 1) / 2, (1 + config.stretch) ** (2 * draw - 1)
+    return xp.round(middle + (steps - middle) * rate).astype(xp.int32)
 
 
 def _shift(crops: Crops, bands: Array) -> Crops:
@@ -74,6 +119,16 @@ def _mix(power: Crops, draws: Draws, config: AugmentConfig) -> tuple[Array, Arra
     return (weights[:, None, None, None] * power).sum(axis=0), shares
 
 
+def _lay_over(power: Crops, gains: Array, noise: Array, draws: Draws, seed: Array) -> Array:
+    """A scene's layers together, on steady noise that falls by up to 40 dB toward the top."""
+    power = (gains[:, :, None, None] * power).sum(axis=0)
+    heights = band_positions(power.shape[1])[None, :, None]
+    # A higher band averages more bins, so its noise varies less.
+    flutter = (0.8 - 0.55 * heights) * jax.random.normal(jax.random.key(seed + 2), power.shape)
+    cells = jnp.exp(flutter) * 10 ** (-4 * draws.ratio * heights)
+    return power + cells * (noise * power.sum(axis=(1, 2)).max() / cells.sum(axis=(1, 2)).mean())
+
+
 def _lowpass(power: Array, draw: Array, probability: float) -> Array:
     """Empty a random top band, as a recorder with a lower rate does.
 
@@ -88,9 +143,7 @@ def make_example(
     tape: Float[Array, "frames cells"],
     offset: Int[Array, " crop"],
     frames: Int[Array, " crop"],
-    start: Int[Array, " crop"],
-    uniform: Float[Array, " draws"],
-    colour: Float[Array, "crop waves"],
+    example: Examples,
     *,
     config: AugmentConfig,
     window: int,
@@ -101,21 +154,24 @@ def make_example(
     A crop's clip lies on the tape from `offset` for `frames`, and wraps around at its ends.
     Frames are flat there: given an axis of one channel, XLA copies the whole tape in every call.
     """
-    draws, steps = Draws(*uniform), jnp.arange(window)
-    if config.stretch:
-        middle, rate = (window - 1) / 2, (1 + config.stretch) ** _signed(draws.stretch)
-        steps = jnp.round(middle + (steps - middle) * rate).astype(jnp.int32)
+    start, uniform, colour = map(jnp.asarray, (example.start, example.draws, example.colour))
+    draws = Draws(*uniform)
+    steps = stretched_steps(draws.stretch, config, window, jnp)
     crops = tape[offset[:, None] + (start[:, None] + steps[None]) % frames[:, None]]
     crops = crops.reshape(len(offset), window, bands, -1)
     if config.shift_bands:
         crops = _shift(crops, config.shift_bands * _signed(draws.shift))
     steady = not (config.gain_db or config.colour_db or config.lowpass_probability)
-    if steady and config.mixing == "none":
+    if steady and config.mixing == "none" and example.gains is None:
         return crops[0], jnp.ones(1)
     power = power_of(crops)
     if config.colour_db:
         power *= 10 ** (config.colour_db * _colouring(colour, bands) / 10)[:, None, :, None]
-    power, shares = _mix(power, draws, config)
+    if example.gains is None:
+        power, shares = _mix(power, draws, config)
+    else:
+        gains, noise, seed = map(jnp.asarray, (example.gains, example.noise, example.seed))
+        power, shares = _lay_over(power, gains, noise, draws, seed), jnp.ones(1)
     if config.lowpass_probability:
         power = _lowpass(power, draws.lowpass, config.lowpass_probability)
     return decibels_of(power * 10 ** (config.gain_db * _signed(draws.gain) / 10)), shares
@@ -129,3 +185,23 @@ def own_augmentation(name: str, seed: Array, x: Float[Array, "time frequency cha
     if (shape := getattr(changed, "shape", type(changed).__name__)) != x.shape:
         raise ConfigError(f"{name} must return an array of the shape {given}, not {shape}.")
     return jnp.asarray(changed, x.dtype)
+
+
+def make_batch(
+    config: AugmentConfig,
+    blueprint: Blueprint,
+    task_name: str,
+    tape: Array,
+    offset: AnyArray,
+    frames: AnyArray,
+    examples: Examples,
+) -> tuple[Array, Array]:
+    """The augmented windows and their targets."""
+    window, bands, _ = blueprint.window_shape
+    make = functools.partial(make_example, tape, config=config, window=window, bands=bands)
+    x, shares = jax.vmap(make)(jnp.asarray(offset), jnp.asarray(frames), examples)
+    if config.function != "none":
+        x = jax.vmap(functools.partial(own_augmentation, config.function))(
+            jnp.asarray(examples.seed), x
+        )
+    return x, jnp.asarray(task_named(task_name).targets(examples.truth, shares))

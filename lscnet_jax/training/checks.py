@@ -27,7 +27,9 @@ def _named_folds(folds: Folds) -> list[str] | None:
 
 def choose_folds(catalog: Catalog, config: Config, folds: Folds) -> list[str]:
     """The test folds asked for, once the data is known to allow them."""
-    if len(catalog.classes) < 2:
+    if not any(entry.labels for entry in catalog.entries):
+        raise DataError("Training needs an example of a class, and no clip has a label.")
+    if len(catalog.classes) < 2 and catalog.task == "single":
         raise DataError(
             f"Training needs two classes or more, and there is only {catalog.classes[0]}."
         )
@@ -49,6 +51,13 @@ def choose_folds(catalog: Catalog, config: Config, folds: Folds) -> list[str]:
             else "train.validation needs three folds or more, and the data has two."
         )
     return [fold for fold in catalog.folds if fold in asked]
+
+
+def check_start(config: Config, has_start: bool) -> None:
+    if config.model.is_pretrained and not has_start:
+        raise ConfigError(f"model.architecture={config.model.architecture} comes with --init-from.")
+    if config.model.tuned_blocks and not config.model.is_pretrained:
+        raise ConfigError("model.tuned_blocks is for --init-from efficientat.")
 
 
 def check_own_parts(config: Config) -> None:

@@ -37,6 +37,17 @@ def _stack(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
+def read_spans(shards: Shards, clips: np.ndarray, firsts: np.ndarray, span: int) -> np.ndarray:
+    """Tapes along the first axis, of `span` frames for each crop. Each clip is read once."""
+    spans = np.empty((clips.size, span, *shards.features.frame_shape), np.float32)
+    order = np.argsort(clips, axis=None, kind="stable")
+    unique, cuts = np.unique(clips.ravel()[order], return_index=True)
+    reach = firsts.reshape(-1, 1) + np.arange(span)[None]
+    for crops, frames in zip(np.split(order, cuts[1:]), shards.read(unique), strict=True):
+        spans[crops] = frames.features[reach[crops] % len(frames.features)]
+    return spans.reshape(len(clips), -1, spans[0, 0].size)
+
+
 class Feed:
     def __init__(self, run: Run, shards: Shards) -> None:
         self._shards, self._frames = shards, shards.catalog.frames.astype(np.int32)
@@ -70,18 +81,6 @@ class Feed:
             tape[offset : offset + len(frames.features)] = frames.features
         return jax_utils.replicate(tape.reshape(size, -1)), offsets
 
-    def _spans(self, clips: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """Just the frames that the crops can reach, a span a crop, reading each clip once."""
-        spans = np.empty((clips.size, self._span, *self._shards.features.frame_shape), np.float32)
-        order = np.argsort(clips, axis=None, kind="stable")
-        unique, firsts = np.unique(clips.ravel()[order], return_index=True)
-        reach = starts.reshape(-1, 1) + np.arange(self._span)[None] - self._margin
-        for crops, frames in zip(
-            np.split(order, firsts[1:]), self._shards.read(unique), strict=True
-        ):
-            spans[crops] = frames.features[reach[crops] % len(frames.features)]
-        return spans.reshape(len(clips), -1, spans[0, 0].size)
-
     def load(self, samplers: Sequence[Sampler], steps: Sequence[range]) -> Load:
         """The tape and the inputs, with axes (device, fold, step), for some steps of each fold."""
         pairs = list(zip(samplers, steps, strict=True))
@@ -94,7 +93,7 @@ class Feed:
         if not self.streams:
             tape, offsets = self._resident
             return Load(tape, Inputs(examples, offsets[clips], self._frames[clips], weight, rates))
-        tape = self._spans(clips, examples.start)
+        tape = read_spans(self._shards, clips, examples.start - self._margin, self._span)
         offset = np.arange(clips[0].size, dtype=np.int32).reshape(clips.shape[1:]) * self._span
         examples = examples._replace(start=np.full_like(clips, self._margin))
         frames = np.full_like(clips, self._span)

@@ -11,13 +11,17 @@ from lscnet_jax.models import families
 from lscnet_jax.models.variables import Variables
 from lscnet_jax.store.checkpoints import Checkpoint
 from lscnet_jax.store.curves import write_curves
-from lscnet_jax.store.outcome import Devices, HeldOut, TrainingFacts
 from lscnet_jax.store.run import Run, Split
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.system import hosts
 from lscnet_jax.system.progress import log
-from lscnet_jax.tasks.decision import Pooled
-from lscnet_jax.training.finished import checkpoints_of, score_folds
+from lscnet_jax.training.finished import (
+    checkpoints_of,
+    facts_of,
+    over_shards,
+    score_folds,
+    write_outcome,
+)
 from lscnet_jax.training.sampler import Sampler
 from lscnet_jax.training.step import State, StepPlan
 from lscnet_jax.training.survey import Survey
@@ -53,6 +57,8 @@ class Fold:
     def _initial_variables(self, survey: Survey, start: Variables | None) -> Variables:
         blueprint = self._plan.blueprint
         fresh = families.initial_variables(blueprint, self.sampler.rng("weights"))
+        if start and blueprint.model.is_pretrained:  # Its head is fitted already.
+            return start
         if start:  # Everything but the head, and with the normalisation that it learned under.
             return start | {"params": start["params"] | {"head": fresh["params"]["head"]}}
         statistics = survey.statistics(self.sampler.clips)
@@ -104,13 +110,13 @@ class Fold:
     def _variables(self) -> Variables:
         return self.state.vectors.variables(self._plan.shapes)
 
-    def validate(self) -> Pooled[np.ndarray]:
+    def validate(self) -> None:
         """Score the inner fold, for the curves. It picks nothing: the last epoch is always kept."""
-        scores = score_folds(self.run, self._shards, self._variables(), self.split.validation)
         if self.split.validation:
-            accuracy = OutOfFold.on_scored_folds(self.run, [self.split], [scores]).accuracy()
+            map_clips = over_shards(self.run, self._shards, self._variables())
+            pooled = score_folds(self.run, map_clips, self.split.validation).pooled
+            accuracy = OutOfFold.on_scored_folds(self.run, [self.split], [pooled]).accuracy()
             self._validation[self.step // self.sampler.steps_per_epoch - 1] = accuracy
-        return scores
 
     def _curves(self) -> dict[str, list[float]]:
         loss, accuracy = (self._sums / self.sampler.steps_per_epoch).T.tolist()
@@ -133,25 +139,12 @@ class Fold:
         hosts.on_primary(self._write)
         self._saved_step = self.step
 
-    def _facts(self, streamed: bool) -> TrainingFacts:
-        device = jax.local_devices()[0]
-        return TrainingFacts(
-            families.count_parameters(self._plan.blueprint),
-            families.count_macs(self._plan.blueprint),
-            self._plan.precision,
-            Devices(device.platform, device.device_kind, jax.device_count(), hosts.count()),
-            streamed,
-            self.step,
-            self.seconds,
-            {k: [None if math.isnan(x) else x for x in v] for k, v in self._curves().items()},
-        )
-
     def finish(self, streamed: bool) -> None:
         """Save the last step, score the test fold with it, and mark the model finished."""
-        validation, variables = self.validate(), self._variables()
+        self.validate()
         self.save()
-        held_out = HeldOut(
-            score_folds(self.run, self._shards, variables, self.split.test), validation
+        run, variables = self.run, self._variables()
+        facts = facts_of(
+            run, self._plan.precision, streamed, self.step, self.seconds, self._curves()
         )
-        outcome = self.run.outcome(self.split)
-        hosts.on_primary(lambda: outcome.write(variables, held_out, self._facts(streamed)))
+        write_outcome(run, self.split, variables, facts, over_shards(run, self._shards, variables))

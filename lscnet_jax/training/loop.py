@@ -18,6 +18,7 @@ from lscnet_jax.training.cohort import Cohort, stop_signal
 from lscnet_jax.training.feed import Feed
 from lscnet_jax.training.finished import is_done, mend
 from lscnet_jax.training.fold import Fold
+from lscnet_jax.training.frozen import FrozenStart
 from lscnet_jax.training.sampler import steps_per_epoch
 from lscnet_jax.training.step import StepPlan
 from lscnet_jax.training.survey import Survey, survey
@@ -34,7 +35,7 @@ class Trainer:
         by_platform = "float32" if self._on_cpu else "bfloat16"
         self.plan = StepPlan(
             run.blueprint,
-            run.catalog.task,
+            run.task_name,
             run.config.augment,
             train.optimizer,
             train.batch_size,
@@ -65,21 +66,29 @@ class Trainer:
             wanted = min(max(epoch, 32), 512)
         return max(min(wanted, _STREAMED_CALL_BYTES // max(self.feed.step_bytes * cohort, 1)), 1)
 
-    def fold(self, split: Split) -> Fold:
-        return Fold(self._run, split, self._shards, self._survey, self.plan, self._start)
+    @functools.cached_property
+    def _frozen(self) -> FrozenStart:
+        assert self._start, "A pretrained network comes with its weights."
+        return FrozenStart(self._run, self._shards, self._survey, self._start)
 
-    def _unfinished(self, splits: Sequence[Split], locks: contextlib.ExitStack) -> list[Fold]:
-        """Lock the splits' folders, and return the models that still need training."""
+    def fold(self, split: Split) -> Fold:
+        is_pretrained = self._run.config.model.is_pretrained
+        start = self._frozen.fit(split)[0] if is_pretrained else self._start
+        return Fold(self._run, split, self._shards, self._survey, self.plan, start)
+
+    def _unfinished(self, splits: Sequence[Split], locks: contextlib.ExitStack) -> list[Split]:
+        """Lock the splits' folders, and return those whose models still need training."""
 
         def lock_and_check() -> list[bool]:
             for split in splits:
                 locks.enter_context(locked(self._run.folder_of(split) / ".lock"))
             return [is_done(self._run, split) for split in splits]
 
-        done = hosts.told_by_primary(lock_and_check)
         return [
-            self.fold(split)
-            for split, is_finished in zip(splits, done, strict=True)
+            split
+            for split, is_finished in zip(
+                splits, hosts.told_by_primary(lock_and_check), strict=True
+            )
             if not is_finished and not mend(self._run, split, self._shards)
         ]
 
@@ -89,16 +98,24 @@ class Trainer:
         cohort = Cohort(folds, size, self.plan, self.feed)
         cohort.train(self._steps_per_call(size), checkpoint_s, signals)
 
+    def _train_together(self, splits: Sequence[Split], size: int) -> None:
+        folds = [self.fold(split) for split in splits]
+        with deferred_signals() as signals:
+            if any(fold.steps_left for fold in folds):
+                self.advance(folds, size, signals)
+            for fold in folds:
+                fold.finish(self.feed.streams)
+            if number := stop_signal(signals):
+                raise Interrupted(number)
+
     def train(self, splits: Sequence[Split]) -> None:
         """Bring each split's model to its last step and store its outcome."""
         size = self._cohort_size(len(splits))
         for first in range(0, len(splits), size):
             with contextlib.ExitStack() as locks:
-                folds = self._unfinished(splits[first : first + size], locks)
-                with deferred_signals() as signals:
-                    if any(fold.steps_left for fold in folds):
-                        self.advance(folds, size, signals)
-                    for fold in folds:
-                        fold.finish(self.feed.streams)
-                    if number := stop_signal(signals):
-                        raise Interrupted(number)
+                unfinished = self._unfinished(splits[first : first + size], locks)
+                if self._run.config.model.is_frozen:
+                    for split in unfinished:
+                        self._frozen.train(split)
+                else:
+                    self._train_together(unfinished, size)

@@ -1,15 +1,16 @@
 """Going on with a run that an earlier release began, under its defaults and in its folds."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from etils import epath
 
 from lscnet_jax.config import agreeing, differences
 from lscnet_jax.errors import StoreError
 from lscnet_jax.store.migrations import VERSION
-from lscnet_jax.store.run import RUN, Run
+from lscnet_jax.store.run import Run
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.system import files
 from lscnet_jax.system.progress import log
@@ -50,29 +51,32 @@ def warn_of_earlier_release(folder: epath.Path, kept: list[str]) -> None:
     )
 
 
-def continued(
-    asked: Run, shards: Shards, folders: Collection[epath.Path], overridden: Collection[str]
-) -> tuple[Run, Shards]:
-    """The run in one of `folders` that an earlier release began for this request, else `asked`."""
+def earlier_runs(folders: Iterable[epath.Path]) -> list[Run]:
+    """Those that an earlier release began. Claiming a folder says what is wrong with any other."""
+    runs = []
     for folder in folders:
-        try:
-            stored = Run.open(folder) if (folder / RUN).exists() else None
-        except StoreError:  # If it is the folder asked for, claiming it says what is wrong.
-            continue
-        if not stored or stored.begun_at_version == VERSION:
-            continue
+        with contextlib.suppress(StoreError):
+            runs.append(Run.open(folder))
+    return [run for run in runs if run.begun_at_version < VERSION]
+
+
+def continued(
+    asked: Run, shards: Shards, earlier: Iterable[Run], overridden: Collection[str]
+) -> tuple[Run, Shards] | None:
+    """The one of the `earlier` runs that was begun for this request, if any."""
+    for stored in earlier:
         chosen = agreeing(asked.config, stored.config).union(overridden)
         arranged = in_folds_of(stored, shards)
         run = dataclasses.replace(
             asked,
-            folder=folder,
+            folder=stored.folder,
             config=asked.config.as_of(stored.begun_at_version, chosen),
             catalog=arranged.catalog,
             begun_at_version=stored.begun_at_version,
         )
         if run.identity() == stored.identity():
             warn_of_earlier_release(
-                folder, differences(run.config.to_dict(), asked.config.to_dict())
+                stored.folder, differences(run.config.to_dict(), asked.config.to_dict())
             )
             return run, arranged
-    return asked, shards
+    return None

@@ -13,29 +13,11 @@ import numpy as np
 
 from lscnet_jax.config import TrainConfig
 from lscnet_jax.features import windows
-from lscnet_jax.models.families import embedding_size
+from lscnet_jax.models.families import count_steps, embedding_size
 from lscnet_jax.store.run import Run, Split
-from lscnet_jax.training.augment import COLOUR_WAVES, Draws
+from lscnet_jax.training.augment import COLOUR_WAVES, Draws, Examples
+from lscnet_jax.training.scenes import LAYERS, Scenes
 from lscnet_jax.training.survey import Survey
-
-
-class Examples(NamedTuple):
-    """A batch. The axis `crop` has length 2 where pairs of crops are mixed, else 1."""
-
-    clip: np.ndarray
-    """(batch, crop)"""
-    start: np.ndarray
-    """(batch, crop): each crop's first frame."""
-    truth: np.ndarray
-    """(batch, crop, classes)"""
-    draws: np.ndarray
-    """(batch, len(Draws._fields)): uniform numbers for the augmentation."""
-    keep: np.ndarray
-    """(batch, embedding): dropout's mask."""
-    colour: np.ndarray
-    """(batch, crop, COLOUR_WAVES): normal numbers for each crop's colouring."""
-    seed: np.ndarray
-    """(batch,): for the user's own parts."""
 
 
 class Rates(NamedTuple):
@@ -68,22 +50,27 @@ def steps_per_epoch(run: Run, split: Split) -> int:
     return max(steps, train.min_steps_per_epoch)
 
 
+def seeded_rng(run: Run, split: Split, purpose: str, number: int = 0) -> np.random.Generator:
+    names = (zlib.crc32(name.encode()) for name in (split.name, purpose))
+    return np.random.default_rng([run.config.train.seed, *names, number])
+
+
 class Sampler:
     def __init__(self, run: Run, split: Split, survey: Survey) -> None:
         self._config, self._catalog, self._survey = run.config, run.catalog, survey
         self._window, self._embedding = run.window_frames, embedding_size(run.blueprint)
-        self._key = [run.config.train.seed, zlib.crc32(split.name.encode())]
+        self.rng = functools.partial(seeded_rng, run, split)
         self.clips = run.catalog.in_folds(split.train)
         self.steps_per_epoch = steps_per_epoch(run, split)
         self.steps = self.steps_per_epoch * run.config.train.epochs
-        shares, labels = crops_per_epoch(run, split), run.catalog.label_numbers[self.clips, 0]
+        shares, labels = crops_per_epoch(run, split), run.catalog.label_numbers[self.clips, 0] + 1
         if run.config.train.balance_classes:
             shares = shares / np.bincount(labels, shares)[labels]
         self._shares = np.cumsum(shares) / shares.sum()
         self._epoch = functools.lru_cache(2)(self._shuffle)
-
-    def rng(self, purpose: str, number: int = 0) -> np.random.Generator:
-        return np.random.default_rng([*self._key, zlib.crc32(purpose.encode()), number])
+        self._scenes = None
+        if run.blueprint.is_timed:
+            self._scenes = Scenes(run, self.clips, survey.level_db, count_steps(run.blueprint))
 
     def _clips_at(self, quantiles: np.ndarray) -> np.ndarray:
         return self.clips[np.searchsorted(self._shares[:-1], quantiles, side="right")]
@@ -117,7 +104,25 @@ class Sampler:
         phase = place * frames if self._config.train.window_frames else 0
         return np.where(frames < self._window, phase, starts).astype(np.int32)
 
+    def _scene_examples(self, scenes: Scenes, rng: np.random.Generator) -> Examples:
+        count = self._config.train.batch_size
+        draws = rng.random((count, len(Draws._fields)), np.float32)
+        scene = scenes.draw(rng, draws[:, Draws._fields.index("stretch")])
+        return Examples(
+            scene.clip.astype(np.int32),
+            scene.start.astype(np.int32),
+            scene.truth,
+            draws,
+            rng.random((count, self._embedding), np.float32) >= self._config.model.dropout,
+            rng.standard_normal((count, LAYERS, COLOUR_WAVES), np.float32),
+            rng.integers(2**31 - 3, size=count, dtype=np.int32),
+            scene.gains,
+            scene.noise,
+        )
+
     def examples(self, step: int) -> Examples:
+        if self._scenes:
+            return self._scene_examples(self._scenes, self.rng("step", step))
         epoch, position = divmod(step, self.steps_per_epoch)
         rng, clips = self.rng("step", step), self._epoch(epoch)[position]
         mixing = self._config.augment.mixing != "none"

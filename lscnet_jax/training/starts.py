@@ -2,10 +2,11 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
-from lscnet_jax.config import Config, differences
+from lscnet_jax.config import Config, differences, flatten
+from lscnet_jax.config.sections import EFFICIENTAT
 from lscnet_jax.errors import ConfigError, DataError
 from lscnet_jax.evaluation.recognition import trained_on
 from lscnet_jax.inference.loading import load_model
@@ -24,10 +25,10 @@ class StartingModel(NamedTuple):
     variables: Variables
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: PathLike, cache: PathLike | None = None) -> Self:
         """Of a work folder, the refit or else the first fold's model."""
-        model = load_model(path)
-        history, variables = model.members[0]
+        model = load_model(path, cache=cache)
+        history, variables, _ = model.members[0]
         record = Start(
             f"{model.card.data} ({history.name})",
             history.trained_on,
@@ -37,12 +38,18 @@ class StartingModel(NamedTuple):
         return cls(record, model.blueprint, variables)
 
     def adopt(self, config: Config, overrides: Mapping[str, object]) -> Config:
-        """The settings for fine-tuning: this model's features and network, then `overrides`."""
-        own = {"features": self.blueprint.features, "model": self.blueprint.model}
-        adopted = dataclasses.replace(config, **own)
+        """The settings for a new head: this model's features and network, then `overrides`."""
+        model, free = self.blueprint.model, {"dropout": None}
+        if model.is_pretrained:
+            level, blocks = config.model.level, config.model.tuned_blocks
+            model = dataclasses.replace(
+                model, architecture=EFFICIENTAT, level=level, tuned_blocks=blocks
+            )
+            free |= {"level": None, "tuned_blocks": None}
+        adopted = dataclasses.replace(config, features=self.blueprint.features, model=model)
         config = adopted.override(overrides).pinned()
         fixed, asked = (
-            {"features": vars(each.features), "model": vars(each.model) | {"dropout": None}}
+            {"features": vars(each.features), "model": vars(each.model) | free}
             for each in (adopted, config)
         )
         if unlike := differences(fixed, asked):
@@ -50,6 +57,14 @@ class StartingModel(NamedTuple):
                 f"--init-from fixes the features and the network: {'; '.join(unlike)}."
             )
         return config
+
+    def settings_fixed(self, given: frozenset[str], overridden: Collection[str]) -> frozenset[str]:
+        """What is not to be chosen from the data. Presets are recipes for training from scratch."""
+        if self.blueprint.model.is_pretrained and given >= set(flatten(Config().to_dict())):
+            given = frozenset(overridden)
+        return given.union(
+            name for name in flatten(Config().to_dict()) if name.startswith(("features.", "model."))
+        )
 
     def refuse_seen(self, catalog: Catalog, folds: Sequence[str]) -> None:
         entries = [catalog.entries[i] for i in catalog.in_folds(folds)]

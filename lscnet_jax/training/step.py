@@ -16,9 +16,9 @@ from lscnet_jax.models.blueprint import Blueprint
 from lscnet_jax.models.kernels import Batch
 from lscnet_jax.models.variables import Variables
 from lscnet_jax.tasks.task import task_named
-from lscnet_jax.training.augment import make_example, own_augmentation
+from lscnet_jax.training.augment import Examples, make_batch
 from lscnet_jax.training.optimisers import Optimiser
-from lscnet_jax.training.sampler import Examples, Rates
+from lscnet_jax.training.sampler import Rates
 from lscnet_jax.training.vectors import Vector, Vectors, pack
 
 AXIS = "devices"
@@ -68,25 +68,14 @@ class StepPlan(NamedTuple):
         return State(vectors, jax.device_get(self.optimiser.initial_state(vectors.params)))
 
 
-def _batch(plan: StepPlan, tape: Array, inputs: Inputs) -> tuple[Array, Array]:
-    """The augmented windows and their targets."""
-    examples, (window, bands, _) = inputs.examples, plan.blueprint.window_shape
-    make = functools.partial(make_example, tape, config=plan.augment, window=window, bands=bands)
-    each = (inputs.offset, inputs.frames, examples.start, examples.draws, examples.colour)
-    x, shares = jax.vmap(make)(*map(jnp.asarray, each))
-    if plan.augment.function != "none":
-        x = jax.vmap(functools.partial(own_augmentation, plan.augment.function))(
-            jnp.asarray(examples.seed), x
-        )
-    return x, jnp.asarray(task_named(plan.task).targets(examples.truth, shares))
-
-
 def step(
     plan: StepPlan, tape: Array, state: State[Array], inputs: Inputs
 ) -> tuple[State[Array], Array]:
     """The next state, and the batch's loss and accuracy."""
     task, examples, rates = task_named(plan.task), inputs.examples, inputs.rates
-    x, targets = _batch(plan, tape, inputs)
+    x, targets = make_batch(
+        plan.augment, plan.blueprint, plan.task, tape, inputs.offset, inputs.frames, examples
+    )
     variables, weight = state.vectors.variables(plan.shapes), inputs.weight / plan.batch_size
 
     def loss_of(params: Variables) -> tuple[Array, tuple[Variables, Array]]:
@@ -98,9 +87,12 @@ def step(
             mutable=["batch_stats"],
             rngs={"dropout": jax.random.key(examples.seed[0] + 1)},
         )
-        loss = jnp.sum(weight * task.loss(output.logits, targets, plan.label_smoothing))
-        hits = jnp.sum(weight * task.training_hits(output.logits, targets))
-        return loss, (dict(changed["batch_stats"]), jnp.stack([loss, hits]))
+        logits = output.logits
+        if task.IS_TIMED:
+            logits = jnp.concatenate([logits[:, None], output.steps], axis=1)
+        loss = jnp.sum(weight * task.loss(logits, targets, plan.label_smoothing))
+        hits = jnp.sum(weight * task.training_hits(logits, targets))
+        return loss, ({"batch_stats": {}, **changed}["batch_stats"], jnp.stack([loss, hits]))
 
     gradient, (statistics, scores) = jax.grad(loss_of, has_aux=True)(variables["params"])
     gradient, scores = jax.lax.psum((pack(gradient, jnp), scores), AXIS)

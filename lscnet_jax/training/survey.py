@@ -27,6 +27,8 @@ class Survey(NamedTuple):
     """Where each clip's windows begin in `salience`, and their total number last."""
     salience: np.ndarray
     """A running total of the windows' weights. Each clip's add up to 1."""
+    level_db: np.ndarray
+    """Of all frames, clip after clip."""
 
     def statistics(self, clips: np.ndarray) -> InputStatistics:
         """Over `clips`, each of which counts alike."""
@@ -59,15 +61,24 @@ def survey(shards: Shards, window: int) -> Survey:
     first = np.concatenate([[0], np.cumsum(counts)])
     moments = np.zeros((len(counts), 2, shards.features.frame_shape[1]))
     bandwidths, weights = np.zeros(len(counts)), np.zeros(first[-1])
+    all_db, ends = (
+        np.zeros(shards.catalog.frames.sum(), np.float32),
+        np.cumsum(shards.catalog.frames),
+    )
     window_s = window * shards.features.frame_seconds
     with hosts.together():
         for shard in hosts.share(range(len(shards.shards))):
             clips = shards.clips_of(shard)
             for clip, frames in zip(clips, shards.read(clips), strict=True):
                 moments[clip], bandwidths[clip] = _moments(frames.features), _bandwidth(frames)
+                all_db[ends[clip] - len(frames.level_db) : ends[clip]] = frames.level_db
                 level_db = frames.level_db[windows.window_index(len(frames.level_db), window)]
                 levels = windows.levels_of(level_db.astype(np.float64))
                 weights[first[clip] : first[clip + 1]] = salience(levels, window_s)
     return Survey(
-        hosts.total(moments), hosts.total(bandwidths), first, np.cumsum(hosts.total(weights))
+        hosts.total(moments),
+        hosts.total(bandwidths),
+        first,
+        np.cumsum(hosts.total(weights)),
+        hosts.total(all_db),
     )

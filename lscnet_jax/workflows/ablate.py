@@ -1,19 +1,13 @@
 """A study: variants of the settings, each over folds and seeds, compared clip by clip."""
 
-import functools
 import json
 from collections.abc import Mapping
 
 from lscnet_jax.config import FeatureConfig, flatten, parts
-from lscnet_jax.config.presets import ConfigLike, load_config
+from lscnet_jax.config.presets import ConfigLike, load_config, settings_given
 from lscnet_jax.errors import ConfigError, DataError
-from lscnet_jax.preparation.preparing import (
-    Columns,
-    is_prepared,
-    prepare_shards,
-    read_requested,
-    request_for,
-)
+from lscnet_jax.preparation.preparing import Data
+from lscnet_jax.preparation.requests import Columns, Paths, is_prepared, read_requested, request_for
 from lscnet_jax.store.catalog import DataRequest
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.studies import page
@@ -37,7 +31,7 @@ def _check(plan: Study, request: DataRequest, seeds: int, noise_from: PathLike |
         raise ConfigError(f"--seeds must be from 1 to {MAX_SEEDS}, not {seeds}.")
     if noise_from and not plan.noise_snr_db:
         raise ConfigError(f"--noise-from has no use: the study {plan.name} adds no noise.")
-    wanted = {config.features for config in plan.variants.values()}
+    wanted = {each.config.features for each in plan.recipes.values()}
     wanted |= {plan.forest_features} if plan.compare else set()
     if is_prepared(request.data) and (plan.changes_audio or len(wanted) > 1):
         why = "changes it" if plan.changes_audio else "varies the features"
@@ -57,8 +51,8 @@ def _in_folds_of(baseline: Shards, shards: Shards) -> Shards:
 
 def ablate(
     study: StudyLike,
-    data: PathLike = "demo",
-    config: ConfigLike = "quick",
+    data: Paths = "demo",
+    config: ConfigLike = None,
     *,
     overrides: Mapping[str, object] | None = None,
     workdir: PathLike | None = None,
@@ -71,6 +65,8 @@ def ablate(
     cache: PathLike | None = None,
     group_by: str | None = None,
     columns: Columns = None,
+    task: str | None = None,
+    background: Paths | None = None,
     skip_bad: bool = False,
 ) -> AblateResults | DryRun:
     """Run what is left of a study, and write its tables and page. Returns `study.json`.
@@ -81,39 +77,45 @@ def ablate(
     """
     parts.allow(code)
     settings, overridden = load_config(config, overrides), flatten(overrides or {})
-    plan = load_study(study, settings, init_from, overridden)
-    request = request_for(data, group_by, columns)
-    _check(plan, request, seeds, noise_from)
-    prepared = functools.cache(
-        functools.partial(prepare_shards, request, cache=cache, skip_bad=skip_bad)
+    given, request = (
+        settings_given(config, overrides),
+        request_for(data, group_by, columns, task, background),
     )
+    plan = load_study(study, settings, given, overridden, init_from, cache)
+    _check(plan, request, seeds, noise_from)
+    source = Data(request, cache, skip_bad)
 
-    first = prepared(plan.variants[plan.baseline].features)
+    baseline = plan.recipes[plan.baseline]
+    first = source.shards(source.fitting(baseline.config.features, baseline.given))
     place = StudyFolder.find(workdir, plan, settings, first, overridden)
-    if place.earlier:
-        first, plan = (
-            place.arranged(first),
-            load_study(study, place.settings, init_from, overridden),
+    if place.earlier:  # It chose nothing from the data.
+        plan = load_study(
+            study, place.settings, settings_given(settings, None), overridden, init_from, cache
         )
-    if not (tested := choose_folds(first.catalog, plan.variants[plan.baseline], folds)):
+        first = place.arranged(source.shards(plan.recipes[plan.baseline].config.features))
+    if not (tested := choose_folds(first.catalog, plan.recipes[plan.baseline].config, folds)):
         raise ConfigError("A study needs at least one test fold.")
+    if plan.compare and first.catalog.task != "single":
+        raise ConfigError(f"The random forest of the study {plan.name} needs one label a clip.")
 
     def shards_of(features: FeatureConfig) -> Shards:
         return (
             with_lengths_for(features, first)
             if dry_run
-            else _in_folds_of(first, prepared(features))
+            else _in_folds_of(first, source.shards(features))
         )
 
     runs, jobs = {}, []
-    for name, each in plan.variants.items():
-        if start := plan.starts.get(name):
+    for name, recipe in plan.recipes.items():
+        if start := recipe.start:
             start.refuse_seen(first.catalog, tested)
         runs[name] = place.runs(
-            each, shards_of(each.features), start.record if start else None, seeds
+            recipe, shards_of(source.fitting(recipe.config.features, recipe.given)), seeds
         )
-        variables = start.variables if start else None
-        jobs += [Job.of(name, run, variables, tested, place.folder) for run in runs[name]]
+        jobs += [
+            Job.of(name, run, start.variables if start else None, tested, place.folder)
+            for run in runs[name]
+        ]
     if dry_run:
         return {
             "runs": [PlannedRun(name=j.name, folds_left=j.folds, seconds=j.seconds()) for j in jobs]

@@ -39,16 +39,19 @@ def export(
     *,
     format: str | None = None,
     float16: bool = False,
+    all_outputs: bool = False,
     code: parts.Code = None,
+    cache: PathLike | None = None,
 ) -> str:
     """Write a work folder's or a bundle's model to `out`, which must not exist. Returns its path.
 
     `format` is `bundle`, `stablehlo` or `onnx`; by default it follows the extension of `out`.
+    A program gives `probabilities`, and with `all_outputs` also `timeline` and `familiarity`.
     """
     parts.allow(code)
     path = as_path(out)
     format = _format_of(path.suffix.lower(), format)
-    model = loading.load_model(workdir)
+    model = loading.load_model(workdir, cache=cache)
     if format == "bundle":
         write_bundle(path, model, float16=float16)
         return str(path)
@@ -66,8 +69,8 @@ def export(
     if format == "onnx":
         from lscnet_jax.exporting.onnx_model import to_onnx
 
-        write_whole(path, to_onnx(model))
+        write_whole(path, to_onnx(model, all_outputs))
     else:
-        write_whole(path, program.to_stablehlo(model))
+        write_whole(path, program.to_stablehlo(model, all_outputs))
         write_whole(beside, json.dumps(program.description(model), indent=2) + "\n")
     return str(path)

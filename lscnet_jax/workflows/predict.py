@@ -8,7 +8,8 @@ import numpy as np
 from lscnet_jax.audio.finding import expand
 from lscnet_jax.config import parts
 from lscnet_jax.errors import AudioError, ConfigError
-from lscnet_jax.inference.classifier import EVENT_THRESHOLD, Classifier, Embeddings, Prediction
+from lscnet_jax.inference.answers import Prediction
+from lscnet_jax.inference.classifier import Classifier, Embeddings
 from lscnet_jax.store import outputs
 from lscnet_jax.system.files import PathLike, as_path, whole_file
 from lscnet_jax.system.progress import log
@@ -22,13 +23,14 @@ def predict(
     model: PathLike | None = None,
     *,
     fold: str | None = None,
-    threshold: float = 0,
+    threshold: float | None = None,
+    closed_set: bool = False,
     code: parts.Code = None,
     cache: PathLike | None = None,
 ) -> list[Prediction]:
     """Label files and folders with a work folder, a bundle, or by default the bundled model."""
     return Classifier.load(model, fold=fold, code=code, cache=cache).predict(
-        paths, threshold=threshold
+        paths, threshold=threshold, closed_set=closed_set
     )
 
 
@@ -38,7 +40,7 @@ def timeline(
     *,
     out: PathLike = "timelines",
     fold: str | None = None,
-    threshold: float = EVENT_THRESHOLD,
+    threshold: float | None = None,
     code: parts.Code = None,
     cache: PathLike | None = None,
 ) -> dict[str, list[Event] | AudioError]:

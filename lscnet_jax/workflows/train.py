@@ -3,17 +3,20 @@
 import dataclasses
 from collections.abc import Collection, Mapping
 
-from lscnet_jax.config import Config, flatten, parts
-from lscnet_jax.config.presets import ConfigLike, load_config, name_of
+from lscnet_jax.config import flatten, parts
+from lscnet_jax.config.presets import ConfigLike, load_config, name_of, settings_given
+from lscnet_jax.config.sections import EFFICIENTAT
 from lscnet_jax.evaluation.results import RunResults
-from lscnet_jax.preparation.preparing import Columns, prepare_shards, request_for
-from lscnet_jax.store.run import Run, Start
+from lscnet_jax.preparation.preparing import Data
+from lscnet_jax.preparation.requests import Columns, Paths, request_for
+from lscnet_jax.store.run import Run
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.system import hosts
-from lscnet_jax.system.files import PathLike
+from lscnet_jax.system.files import PathLike, as_path
 from lscnet_jax.system.progress import log
-from lscnet_jax.training.checks import Folds, check_own_parts, choose_folds
-from lscnet_jax.training.resuming import continued, default_folder, namesakes
+from lscnet_jax.training.checks import Folds, choose_folds
+from lscnet_jax.training.recipes import Recipe
+from lscnet_jax.training.resuming import continued, default_folder, earlier_runs, namesakes
 from lscnet_jax.training.starts import StartingModel
 
 
@@ -21,23 +24,26 @@ class TrainResults(RunResults):
     workdir: str
 
 
-def _placed(
-    shards: Shards,
-    settings: Config,
-    start: Start | None,
-    workdir: PathLike | None,
-    preset: str,
-    overridden: Collection[str],
-) -> tuple[Run, Shards]:
-    """The run in its folder: `workdir`, or the default one that it has or once had."""
-    run, name = (
-        Run.on(shards, settings, workdir or "runs", start),
-        f"{shards.catalog.origin.name} {preset}",
+def _new_run(data: Data, recipe: Recipe, workdir: PathLike | None, name: str) -> tuple[Run, Shards]:
+    shards = data.shards(data.fitting(recipe.config.features, recipe.given))
+    run = recipe.run_on(shards, workdir or "runs")
+    return run if workdir else dataclasses.replace(
+        run, folder=default_folder(name, run.identity())
+    ), shards
+
+
+def _earlier_run(
+    data: Data, recipe: Recipe, workdir: PathLike | None, name: str, overridden: Collection[str]
+) -> tuple[Run, Shards] | None:
+    """The run that an earlier release began for this request. It chose nothing from the data."""
+    if not (stored := earlier_runs([as_path(workdir)] if workdir else namesakes(name))):
+        return None
+    if not workdir and all(run.config.features != recipe.config.features for run in stored):
+        return None
+    shards = data.shards(recipe.config.features)
+    return continued(
+        Run.on(shards, recipe.config, "runs", recipe.start_record), shards, stored, overridden
     )
-    if not workdir:
-        run = dataclasses.replace(run, folder=default_folder(name, run.identity()))
-    candidates = [run.folder] if workdir or run.folder.exists() else namesakes(name)
-    return continued(run, shards, candidates, overridden)
 
 
 def _announce(run: Run) -> None:
@@ -48,11 +54,13 @@ def _announce(run: Run) -> None:
         ", ".join(catalog.folds) if catalog.origin.given_split else f"{len(catalog.folds)} folds",
         *(catalog.folding_in_words, run.folder),
     )
+    if run.chosen:
+        log.info("Chosen from the data: %s.", ", ".join(run.chosen))
 
 
 def train(
-    data: PathLike = "demo",
-    config: ConfigLike = "quick",
+    data: Paths = "demo",
+    config: ConfigLike = None,
     *,
     overrides: Mapping[str, object] | None = None,
     workdir: PathLike | None = None,
@@ -63,25 +71,27 @@ def train(
     cache: PathLike | None = None,
     group_by: str | None = None,
     columns: Columns = None,
+    task: str | None = None,
+    background: Paths | None = None,
     skip_bad: bool = False,
 ) -> TrainResults:
     """Cross-validate, resuming whatever is unfinished. Returns `results.json` and `workdir`.
 
     `folds` picks test folds. `refit` adds a model trained on all the data; with `folds=[]` that
-    is the only one. `init_from` fine-tunes a work folder's or a bundle's model with a new head,
-    and `code` names the files that hold that model's own parts.
+    is the only one. `init_from` gives a new head to `efficientat`, or to a work folder's or a
+    bundle's model, whose own parts `code` names. `background` is audio with none of the classes.
     """
     parts.allow(code)
-    settings, overrides = load_config(config, overrides), overrides or {}
-    if start := None if init_from is None else StartingModel.load(init_from):
-        settings = start.adopt(settings, overrides)
-    check_own_parts(settings)
+    settings, overridden = load_config(config, overrides), flatten(overrides or {})
+    start = None if init_from is None else StartingModel.load(init_from, cache)
+    recipe = Recipe.of(settings, settings_given(config, overrides), overridden, start)
+    source = Data(request_for(data, group_by, columns, task, background), cache, skip_bad)
 
-    request = request_for(data, group_by, columns)
-    shards = prepare_shards(request, settings.features, cache=cache, skip_bad=skip_bad)
-    record = start.record if start else None
-    run, shards = _placed(shards, settings, record, workdir, name_of(config), flatten(overrides))
-    tested = choose_folds(run.catalog, settings, folds)
+    name = f"{source.name} {EFFICIENTAT if recipe.config.model.is_pretrained else name_of(config)}"
+    run, shards = _earlier_run(source, recipe, workdir, name, overridden) or _new_run(
+        source, recipe, workdir, name
+    )
+    tested = choose_folds(run.catalog, run.config, folds)
     if start:
         start.refuse_seen(run.catalog, tested)
     hosts.on_primary(run.claim)
@@ -90,6 +100,10 @@ def train(
     from lscnet_jax.reporting.report import publish
     from lscnet_jax.training.loop import Trainer
 
-    splits = [run.split(fold) for fold in [*tested, *([None] if refit or not tested else [])]]
+    # A frozen network's refit takes a moment, and spares `predict` running it once for each fold.
+    refits = (
+        refit or not tested or (run.config.model.is_frozen and not run.catalog.origin.given_split)
+    )
+    splits = [run.split(fold) for fold in [*tested, *([None] if refits else [])]]
     Trainer(run, shards, start.variables if start else None).train(splits)
     return {"workdir": str(run.folder), **hosts.told_by_primary(lambda: publish(run))}

@@ -23,9 +23,10 @@ def from_folders(touch, tmp_path):
 
 @pytest.fixture
 def from_rows(touch, tmp_path):
-    def from_rows(*rows, columns=None):
+    def from_rows(*rows, columns=None, **options):
         table = touch("table.csv") / "table.csv"
         table.write_text("\n".join(rows) + "\n", encoding="utf-8")
-        return read_dataset(str(table), tmp_path, columns=columns and parse_columns(columns))
+        mapped = columns and parse_columns(columns)
+        return read_dataset(str(table), tmp_path, columns=mapped, **options)
 
     return from_rows

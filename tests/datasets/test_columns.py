@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lscnet_jax.datasets import parse_columns, read_dataset
-from lscnet_jax.datasets.headings import header_of
+from lscnet_jax.datasets.headings import full_header
 from lscnet_jax.datasets.sheet import read_sheet
 from lscnet_jax.errors import DataError
 
@@ -54,8 +54,6 @@ def test_segments_under_usual_headings(from_rows, headings, cells):
         ("present", "1", "0", "present"),
         ("exclude", "", "x", "exclude"),
         ("channel", "1", "2", "channel"),
-        ("label2", "cat", "", "label2"),
-        ("dog,cat", "1,1", "0,1", "cat"),
         ("split", "1", "2", "split"),
         ("speaker,site", "ann,north", "bo,north\nc.wav,dog,ann,south", "site"),
     ],
@@ -94,7 +92,7 @@ def test_two_label_columns_must_agree_or_be_chosen(from_rows):
 
 def test_mapped_columns_are_used_and_reported(from_rows, caplog):
     caplog.set_level("INFO", "lscnet_jax")
-    rows = ("Datei;Art;t0;t1;keep;x", "a.wav;owl;1,5;2;1;", "b.wav;owl;1;2;0;")
+    rows = ("Datei;Art;t0;t1;keep;x", "a.wav;owl;1,5;2;1;", "b.wav;dog;1;2;0;")
     dataset = from_rows(*rows, columns="path=datei,label=Art,start=t0,end=t1,ignore=keep+x")
     assert [clip.id for clip in dataset.clips] == ["a.wav@1.5-2", "b.wav@1-2"]
     said = "'Datei' as path, 'Art' as label, 't0' as start, 't1' as end. Ignored: 'keep', 'x'."
@@ -144,7 +142,7 @@ def test_whatever_the_csv_module_writes_is_read_back(remarks, separator):
     text = io.StringIO()
     rows = [(f"{i}.wav", "dog", remark) for i, remark in enumerate(remarks)]
     csv.writer(text, delimiter=separator).writerows([("path", "label", "notes"), *rows])
-    sheet = read_sheet(text.getvalue(), header_of(text.getvalue(), {}))
+    sheet = read_sheet(text.getvalue(), full_header(text.getvalue(), {}))
     assert sheet.columns[2].cells == [remark.strip() for remark in remarks]
 
 

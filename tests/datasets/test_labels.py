@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from lscnet_jax.datasets.labels import negative_labels, several_labels
+from lscnet_jax.datasets.labels import negative_labels
 from lscnet_jax.errors import DataError
 
 
@@ -14,26 +14,31 @@ def labelled(*labels, heading="label"):
 @pytest.mark.parametrize(
     "both", ["dog,owl", "dog, owl", "dog;owl", "dog | owl", "['dog', 'owl']", "[dog, owl]"]
 )
-def test_several_labels_are_recognised_and_refused(from_rows, both):
-    assert several_labels(["dog", "owl", both]) == {both: ["dog", "owl"]}
-    with pytest.raises(DataError, match="several labels"):
-        from_rows(*labelled("dog", "owl", both))
+def test_a_cell_may_list_several_labels(from_rows, both):
+    dataset = from_rows(*labelled("dog", "owl", both))
+    assert (dataset.task, dataset.classes) == ("multi", ["dog", "owl"])
+    assert dataset.clips[2].labels == ("dog", "owl")
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"),
+    ("rows", "expected"),
     [
-        (labelled("cat", "dog;owl"), "several labels"),
-        (labelled("dog", "owl", "dog owl", "", heading="tags"), "several labels"),
-        (("path,label", "a.wav,dog", "a.wav,owl"), "line 3.*several labels"),
-        (("path,dog,owl", "a.wav,1,0", "b.wav,0,1"), "one-hot"),
-        (labelled("dog", "-dog"), "negative examples of 'dog'"),
-        (("Selection\tBegin Time (s)\tEnd Time (s)\tSpecies", "1\t1\t2\towl"), "Raven"),
+        (labelled("cat", "dog;owl"), ["cat", "dog owl"]),
+        (labelled("dog", "owl", "dog owl", "", heading="tags"), ["dog", "owl", "dog owl", ""]),
+        (labelled("dog", "owl", "", heading="labels"), ["dog", "owl", ""]),
+        (("path,label", "a.wav,dog", "a.wav,owl", "b.wav,"), ["dog owl", ""]),
+        (("path,dog,owl", "a.wav,1,0", "b.wav,1,1", "c.wav,0,0"), ["dog", "dog owl", ""]),
+        (("path,label,label2", "a.wav,dog,cat", "b.wav,cat,"), ["cat dog", "cat"]),
+        (("path,label,dog,cat", "a.wav,dog,1,1", "b.wav,cat,0,1"), ["cat dog", "cat"]),
+        (("a.wav\tdog,owl", "b.wav\towl"), ["dog owl", "owl"]),
     ],
 )
-def test_other_tasks_are_refused_by_name(from_rows, rows, cause):
-    with pytest.raises(DataError, match=cause):
-        from_rows(*rows)
+def test_a_clip_has_several_labels_or_none(from_rows, rows, expected):
+    dataset = from_rows(*rows)
+    assert dataset.task == "multi"
+    assert [clip.labels for clip in dataset.clips] == [tuple(own.split()) for own in expected]
+    with pytest.raises(DataError, match=r"--task single|has no label"):
+        from_rows(*rows, task="single")
 
 
 @pytest.mark.parametrize(
@@ -62,8 +67,17 @@ def test_class_folders_are_read_as_labels_are(from_folders):
     dataset = from_folders("dog/a.wav", "dog/b.wav", "DOG/c.wav", "1/d.wav", "01/e.wav")
     assert dataset.classes == ["1", "dog"]
     assert negative_labels(["dog,owl", "-Owl", "-1", "1"]) == {"-Owl": "owl"}
-    with pytest.raises(DataError, match=r"'dog,owl'.*'-dog'"):
-        from_folders("dog,owl/f.wav", "-dog/g.wav")
+
+
+def test_class_folders_may_list_classes_or_mark_negatives(from_folders):
+    dataset = from_folders("dog/a.wav", "dog,rooster/b.wav", "-dog/c.wav", "background/d.wav")
+    assert (dataset.task, dataset.classes) == ("multi", ["dog", "rooster"])
+    assert {clip.id[-5]: (clip.labels, clip.absent) for clip in dataset.clips} == {
+        "a": (("dog",), None),
+        "b": (("dog", "rooster"), None),
+        "c": ((), ("dog",)),
+        "d": ((), None),
+    }
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow no such names.")
@@ -79,4 +93,4 @@ def test_folders_not_named_in_utf8_are_distinct_valid_text(from_folders):
 
 def test_overlapping_segments_of_two_classes_are_noted(from_rows):
     rows = ("path,label,start,end", "a.wav,dog,0,2", "a.wav,owl,2,4", "a.wav,dog,3,5")
-    assert from_rows(*rows).origin.notes[-1].endswith("alone: a.wav@3-5.")
+    assert from_rows(*rows, task="single").origin.notes[-1].endswith("alone: a.wav@3-5.")

@@ -60,7 +60,7 @@ def table(root):
 def test_each_layout_is_recognised_by_its_content(tmp_path, make, name, labels, folds):
     dataset = read_dataset(str(make(tmp_path / "data")), tmp_path)
     assert dataset.origin.name == name
-    assert [(c.label, c.fold) for c in dataset.clips] == list(zip(labels, folds, strict=True))
+    assert [(*c.labels, c.fold) for c in dataset.clips] == list(zip(labels, folds, strict=True))
     assert all(Path(clip.path).is_file() for clip in dataset.clips)
 
 
@@ -98,7 +98,7 @@ def test_folders_that_are_not_classes_are_refused(tmp_path, names, cause):
 
 def test_too_many_classes_are_refused():
     with pytest.raises(DataError, match="5,001 classes"):
-        Dataset(Origin("x"), [Clip(str(i), "", str(i)) for i in range(5001)])
+        Dataset(Origin("x"), [Clip(str(i), "", (str(i),)) for i in range(5001)])
 
 
 def test_the_demo_is_labelled_synthetic(tmp_path):

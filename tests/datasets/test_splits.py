@@ -57,7 +57,7 @@ def test_folders_give_their_split(from_folders, layout):
     names = [layout.format(split=s, label=c) for s in ("Train", "test") for c in ("car", "train")]
     dataset = from_folders(*names)
     assert dataset.origin.given_split
-    assert [(c.fold, c.label, c.group) for c in dataset.clips] == [
+    assert [(c.fold, *c.labels, c.group) for c in dataset.clips] == [
         (split, label, None) for split in ("test", "train") for label in ("car", "train")
     ]
 
@@ -74,4 +74,4 @@ def test_a_folder_beside_the_splits_is_named(from_folders):
 
 def test_folders_of_folds(from_folders):
     dataset = from_folders("fold1/dog/a.wav", "fold02/owl/b.wav")
-    assert [(clip.fold, clip.label) for clip in dataset.clips] == [("1", "dog"), ("2", "owl")]
+    assert [(clip.fold, *clip.labels) for clip in dataset.clips] == [("1", "dog"), ("2", "owl")]

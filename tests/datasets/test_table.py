@@ -39,7 +39,7 @@ def read(tmp_path):
 
 
 def test_a_clean_table(read, tmp_path):
-    clips = [(c.path, c.label, c.fold, c.start_s, c.end_s) for c in read(CLEAN).clips]
+    clips = [(c.path, *c.labels, c.fold, c.start_s, c.end_s) for c in read(CLEAN).clips]
     assert clips == [
         (f"{tmp_path}/a/犬.wav", "犬", "1", 0.5, 1.25),
         (f"{tmp_path}/b/two.wav", "Müller", "2", 0, None),
@@ -70,7 +70,7 @@ def test_labels_that_differ_in_case_are_one_class_and_noted(read):
         ("path,label\nb/two.wav,\n", "line 2 has no label"),
         ("path,label,fold\nb/two.wav,x,1\na/same.wav,x,\n", "line 3 has no fold"),
         ("path,label\nsame.wav,x\n", "could be any of"),
-        ("path,label\nb/two.wav,x\nb/two.wav,y\n", "second label"),
+        ("path,label,fold\nb/two.wav,x,1\nb/two.wav,x,2\n", "line 3 .* another fold"),
         ("path,label,start\nb/two.wav,x,1,5\n", "more cells than the header"),
         ("path,label,start,end\nb/two.wav,x,2,1\n", "not after the start"),
         ("path,label,start\nb/two.wav,x,soon\n", "not a time"),

@@ -1,0 +1,117 @@
+"""`operations` in the forms that XLA runs quickly on a CPU, for a batch of one example.
+
+XLA's grouped convolution is 20 to 90 times slower than a sum of shifted copies, which it fuses
+into one vectorised loop. One example's maps stay in the processor's cache from layer to layer.
+"""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from lscnet_jax.models.cpu.fusion import stored
+from lscnet_jax.models.efficientat.operations import Activation, Affine, hard_swish
+from lscnet_jax.models.kernels import Image
+
+
+def _pad(x: Image, margin: int) -> Image:
+    return jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
+
+
+def _shifted_copies(padded: Image, size: int, stride: int) -> list[Image]:
+    """What each tap of a kernel sees, row by row."""
+    batch, time, frequency, channels = padded.shape
+    return [
+        jax.lax.slice(
+            padded,
+            (0, i, j, 0),
+            (batch, time - size + 1 + i, frequency - size + 1 + j, channels),
+            (1, stride, stride, 1),
+        )
+        for i, j in itertools.product(range(size), repeat=2)
+    ]
+
+
+def _weighted_sum(padded: Image, kernel: Array, stride: int) -> Image:
+    copies = _shifted_copies(padded, len(kernel), stride)
+    taps = itertools.product(range(len(kernel)), repeat=2)
+    terms = (copy * kernel[i : i + 1, j : j + 1] for copy, (i, j) in zip(copies, taps, strict=True))
+    return functools.reduce(jnp.add, terms)
+
+
+def _filter_gradients(stride: int, inputs: tuple[Image, Array], dy: Image) -> tuple[Image, Array]:
+    """Autodiff's would pad and store a copy of `dy` for each tap."""
+    padded, kernel = inputs
+    size = len(kernel)
+    spreading = [
+        (size - 1, length - 1 - (count - 1) * stride, stride - 1)
+        for length, count in zip(padded.shape[1:3], dy.shape[1:3], strict=True)
+    ]
+    spread = stored(lambda dy: jax.lax.pad(dy, 0.0, [(0, 0, 0), *spreading, (0, 0, 0)]), dy)
+    dx = stored(lambda spread, kernel: _weighted_sum(spread, kernel[::-1, ::-1], 1), spread, kernel)
+    products = [_sum_cells(copy * dy) for copy in _shifted_copies(padded, size, stride)]
+    return dx, jnp.concatenate(products).reshape(kernel.shape)
+
+
+_filter = jax.custom_vjp(_weighted_sum, nondiff_argnums=(2,))
+_filter.defvjp(
+    lambda padded, kernel, stride: (_weighted_sum(padded, kernel, stride), (padded, kernel)),
+    _filter_gradients,
+)
+
+
+def _rows(x: Image) -> Array:
+    return x.reshape(-1, x.shape[-1])
+
+
+def _sum_cells(x: Image) -> Array:
+    """As a product, which is quicker than XLA's sum down columns."""
+    return jnp.ones((1, len(_rows(x))), x.dtype) @ _rows(x)
+
+
+def _product(x: Image, kernel: Array) -> Image:
+    return (_rows(x) @ kernel[0, 0]).reshape(*x.shape[:3], -1)
+
+
+def stem(x: Image, layer: Affine) -> Image:
+    # With a last axis of one, the loop that pads would not be vectorised.
+    padded = stored(lambda plane: jnp.pad(plane, 1), x[0, :, :, 0])
+    return stored(
+        lambda padded: hard_swish(
+            layer.add_bias(_weighted_sum(padded[None, :, :, None], layer.kernel, 2))
+        ),
+        padded,
+    )
+
+
+def pointwise(x: Image, layer: Affine) -> Image:
+    return layer.add_bias(_product(x, layer.kernel))
+
+
+def expand_and_filter(
+    x: Image, expand: Affine | None, depthwise: Affine, stride: int, activation: Activation
+) -> Image:
+    margin = len(depthwise.kernel) // 2
+    if expand is None:
+        padded = stored(lambda x: _pad(x, margin), x)
+    else:
+        padded = stored(
+            lambda y: _pad(activation(expand.add_bias(y)), margin),
+            _product(x, expand.kernel),
+        )
+    return stored(
+        lambda padded: activation(depthwise.add_bias(_filter(padded, depthwise.kernel, stride))),
+        padded,
+    )
+
+
+def project(x: Image, gains: Array | None, layer: Affine) -> Image:
+    if gains is not None:  # The kernel is smaller than the map.
+        layer = layer._replace(kernel=layer.kernel * gains[None, :, :, None])
+    return pointwise(x, layer)
+
+
+def channel_means(x: Image) -> Array:
+    return _sum_cells(x) / (x.shape[1] * x.shape[2])

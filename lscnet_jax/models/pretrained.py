@@ -1,0 +1,65 @@
+"""The families that are built on EfficientAT: its own tagger, and the network under a new head."""
+
+import math
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from lscnet_jax.features import efficientat as front_end
+from lscnet_jax.models.efficientat import architecture
+from lscnet_jax.models.efficientat.network import EfficientAT
+from lscnet_jax.models.efficientat.operations import hard_swish
+from lscnet_jax.models.kernels import Batch, Image
+from lscnet_jax.models.levels import power_of
+from lscnet_jax.models.network import Network
+
+LEAST_FRAMES = 300
+"""Trained on ten seconds, the network misjudges an input of less than three."""
+_LOUDEST_FRAME = 10**3.4  # Its power, about as in AudioSet.
+_LEAST_LOUDEST_FRAME = 1e-6  # A fainter window is not amplified any further.
+
+
+class _OnEfficientAT(Network):
+    @nn.nowrap
+    def makers_embedding(self, x: Image) -> Array:
+        power = power_of(x)
+        if self.config.level == "relative":
+            by_frame = (power / front_end.emphasis_by_band()[None, None, :, None]).sum(
+                axis=2, keepdims=True
+            )
+            loudest = jnp.maximum(by_frame.max(axis=1, keepdims=True), _LEAST_LOUDEST_FRAME)
+            power *= _LOUDEST_FRAME / loudest
+        repeats = math.ceil(LEAST_FRAMES / x.shape[1])
+        x = jnp.concatenate([front_end.normalise(power)] * repeats, axis=1)
+        return EfficientAT(self.config.width, self.config.tuned_blocks, name="body")(x)
+
+    @nn.nowrap
+    def hidden(self, embedding: Array) -> Array:
+        layer = nn.Dense(architecture.hidden_size(self.config.width), name="hidden")
+        return hard_swish(layer(embedding))
+
+
+class Tagger(_OnEfficientAT):
+    """The makers' model of AudioSet's classes."""
+
+    @nn.nowrap
+    def embed(self, x: Image, batch: Batch | None) -> Image:
+        return self.makers_embedding(x)[:, None, None]
+
+    @nn.nowrap
+    def head(self, embedding: Array) -> Array:
+        return super().head(self.hidden(embedding))
+
+
+class Pretrained(_OnEfficientAT):
+    """A new head learns from the makers' embedding and their hidden layer, on a log scale."""
+
+    @nn.nowrap
+    def embed(self, x: Image, batch: Batch | None) -> Image:
+        embedding = self.makers_embedding(x)
+        # Both have long upper tails, and neither falls below hard swish's least value, -0.375.
+        both = jnp.log(jnp.concatenate([embedding, self.hidden(embedding)], axis=-1) + 0.5)
+        mean = self.variable("normalisation", "mean", jnp.zeros, both.shape[-1:]).value
+        scale = self.variable("normalisation", "scale", jnp.ones, (1,)).value
+        return ((both - mean[None]) / scale[None])[:, None, None]

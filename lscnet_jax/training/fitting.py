@@ -1,0 +1,74 @@
+"""Choosing the window and the length of training from the data. What the user has set stands."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from lscnet_jax.config import Config, FeatureConfig, flatten
+from lscnet_jax.config.fields import Value
+from lscnet_jax.preparation.fitting import CHOSEN
+from lscnet_jax.store.catalog import Catalog
+from lscnet_jax.store.run import task_name_of
+from lscnet_jax.tasks.task import task_named
+
+_FINE_HOP_S = 0.025
+_FIELD_STEPS = (1200, 4000)  # For four classes, and at most.
+_PRETRAINED_WINDOW_S = (1, 5)
+
+
+def _from_scratch(config: Config, catalog: Catalog, is_timed: bool) -> dict[str, Value]:
+    chosen: dict[str, Value] = {}
+    if config.features.frame_seconds < _FINE_HOP_S:
+        chosen |= {
+            "train.window_frames": 128 if is_timed else 64,
+            "train.batch_size": 16 if is_timed else 20,
+        }
+    if config.features.low_hz:  # Calls differ in pitch and pace by less than other sounds do.
+        chosen |= {
+            "model.frequency_channel": True,
+            "augment.shift_bands": 1.0,
+            "augment.stretch": 0.1,
+            "augment.lowpass_probability": 0.0,
+        }
+    if is_timed:
+        steps = min(_FIELD_STEPS[0] * max(len(catalog.classes) / 4, 1) ** 0.5, _FIELD_STEPS[1])
+        chosen["train.min_steps_per_epoch"] = math.ceil(steps / Config().train.epochs)
+    return chosen
+
+
+def _pretrained(config: Config, catalog: Catalog, is_timed: bool) -> dict[str, Value]:
+    """A window holds a whole clip, unless sounds are to be found in time."""
+    frame_s = config.features.frame_seconds
+    clip_s = np.clip(round(np.median(catalog.frames) * frame_s), *_PRETRAINED_WINDOW_S)
+    finds_events = is_timed and (catalog.task == "events" or not catalog.has_soundscapes)
+    return {
+        "train.window_frames": round(
+            (_PRETRAINED_WINDOW_S[0] if finds_events else clip_s) / frame_s
+        ),
+        "train.embedded_examples": 6000 if is_timed else 1000,
+        "augment.lowpass_probability": 0.3 if is_timed else 0.7,
+    } | (
+        {"train.learning_rate": 3e-4, "train.epochs": 10, "train.batch_size": 16}
+        if config.model.tuned_blocks
+        else {}
+    )
+
+
+def fitted(
+    config: Config, features: FeatureConfig, catalog: Catalog, given: Collection[str]
+) -> tuple[Config, list[str]]:
+    """The settings for data that was prepared with `features`, and the choices in words."""
+    before, config = (
+        config,
+        config.override({"features": {name: getattr(features, name) for name in CHOSEN}}),
+    )
+    is_timed = task_named(task_name_of(config, catalog)).IS_TIMED
+    choices = (_pretrained if config.model.is_pretrained else _from_scratch)(
+        config, catalog, is_timed
+    )
+    config = config.override({name: value for name, value in choices.items() if name not in given})
+    old = flatten(before.to_dict())
+    return config, [
+        f"{name}={value}" for name, value in flatten(config.to_dict()).items() if value != old[name]
+    ]
