@@ -14,21 +14,22 @@ CHOSEN = ("sample_rate_hz", "low_hz", "window_samples", "hop_samples")
 _RATES_HZ = (32_000, 44_100, 48_000, 96_000, 192_000, 256_000, 384_000, 500_000, 768_000)
 _HIGH_HZ, _UNHEARD_HZ, _LOW_HZ, _LOW_RATE_HZ = 6500, 9000, 250, 2000
 _CLEAR_BELOW_HZ = 1500
-_BRIEF_S = 0.15
+_BRIEF_S = 0.12
 
 
 def _quantile(sounds: Sequence[Sound], field: str, share: float) -> float:
     return float(np.quantile([getattr(sound, field) for sound in sounds], share))
 
 
+def _by_class(sounds: Sequence[Sound]) -> list[list[Sound]]:
+    """The classes of which enough was measured to go by."""
+    groups = ([each for each in sounds if each.label == name] for name in {s.label for s in sounds})
+    return [own for own in groups if len(own) > 2]
+
+
 def _rate_hz(sounds: Sequence[Sound], default_hz: int, is_for_detection: bool) -> int:
     """Clips are told apart by any part of them, but a call must be heard whole to be found."""
-    by_class = [
-        [each for each in sounds if each.label == name] for name in {each.label for each in sounds}
-    ]
-    unheard = [
-        own for own in by_class if len(own) > 2 and _quantile(own, "middle_hz", 0.5) > _UNHEARD_HZ
-    ]
+    unheard = [own for own in _by_class(sounds) if _quantile(own, "middle_hz", 0.5) > _UNHEARD_HZ]
     is_high = _quantile(sounds, "middle_hz", 0.9 if is_for_detection else 0.6) > _HIGH_HZ
     top_hz = max(_quantile(own, "high_hz", 0.95) for own in (sounds, *unheard))
     if top_hz < _LOW_HZ:
@@ -41,14 +42,17 @@ def _rate_hz(sounds: Sequence[Sound], default_hz: int, is_for_detection: bool) -
 
 def _low_hz(sounds: Sequence[Sound], top_hz: float) -> float:
     """Wind and traffic lie below the calls of birds, bats and insects."""
-    lowest_hz = _quantile(sounds, "middle_hz", 0.1)
-    return round(min(lowest_hz, top_hz) / 4, -2) if lowest_hz > _CLEAR_BELOW_HZ else 0.0
+    if (usual_hz := _quantile(sounds, "middle_hz", 0.25)) <= _CLEAR_BELOW_HZ:
+        return 0.0
+    by_class_hz = (_quantile(own, "middle_hz", 0.5) for own in _by_class(sounds))
+    return round(min(usual_hz, top_hz, *by_class_hz) / 4, -2)
 
 
-def _hop_s(sounds: Sequence[Sound], dataset: Dataset, default_s: float) -> float:
-    if (seconds := _quantile(sounds, "seconds", 0.5)) >= _BRIEF_S:
+def _hop_s(sounds: Sequence[Sound], task: str, are_calls: bool, default_s: float) -> float:
+    """Among calls, the brief ones decide. A chorus around them makes many seem long."""
+    if (seconds := _quantile(sounds, "seconds", 0.25 if are_calls else 0.5)) >= _BRIEF_S:
         return default_s
-    frames_a_sound = 10 if dataset.task == "events" else 5
+    frames_a_sound = 7 if task == "events" else 5
     return min(max(seconds / frames_a_sound, 0.001), default_s / 2)
 
 
@@ -81,7 +85,7 @@ def fit_features(
         sounds, features.sample_rate_hz, is_for_detection
     )
     low_hz = fixed.get("low_hz", _low_hz(sounds, rate_hz / 2) if is_for_detection else 0.0)
-    hop_s = _hop_s(sounds, dataset, features.frame_seconds)
+    hop_s = _hop_s(sounds, dataset.task, low_hz > 0, features.frame_seconds)
     if (rate_hz, low_hz, hop_s) == (
         features.sample_rate_hz,
         features.low_hz,

@@ -177,10 +177,13 @@ class Run:
     @cached_property
     def untuned_rule(self) -> DecisionRule:
         """The decision rule before anything is fitted to predictions."""
-        blueprint = self.blueprint
-        return DecisionRule.untuned(
-            self.task_name, self.catalog.classes, blueprint.window_s, blueprint.ignores_gain
+        blueprint, classes = self.blueprint, self.catalog.classes
+        rule = DecisionRule.untuned(
+            self.task_name, classes, blueprint.window_s, blueprint.ignores_gain
         )
+        if not blueprint.is_timed or self.catalog.has_soundscapes:
+            return rule
+        return rule.for_the_field(len(classes), blueprint.model.is_pretrained)
 
     def split(self, fold: str | None) -> Split:
         """The split that tests on `fold`, or with None the refit on all the data."""

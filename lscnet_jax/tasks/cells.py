@@ -59,6 +59,13 @@ def in_context(levels: Levels) -> np.ndarray:
     return answering
 
 
+def _smoothed(logits: np.ndarray, share: float) -> np.ndarray:
+    if not share:
+        return logits
+    padded = np.concatenate([logits[:1], logits, logits[-1:]])
+    return (1 - 2 * share) * logits + share * (padded[:-2] + padded[2:])
+
+
 class CellMaker:
     """Takes one recording's windows in order. Each gets its cells once the next has come."""
 
@@ -74,7 +81,9 @@ class CellMaker:
     def _answers(self, windows: WindowScores) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities and candidates, each (windows, steps, classes)."""
         rule, task = self._rule, self._rule.task
-        probabilities = np.asarray(rule.by_step(windows.steps, windows.levels))
+        probabilities = np.asarray(
+            rule.by_step(_smoothed(windows.steps, rule.smoothing), windows.levels)
+        )
         is_candidate = np.ones(probabilities.shape, bool)
         if not task.IS_TIMED:
             is_candidate = task.choose(probabilities[:, 0], None)[:, None]

@@ -3,6 +3,7 @@
 `predict`, timelines, `evaluate` and every export use it.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import ModuleType
@@ -54,6 +55,8 @@ class DecisionRule:
     thresholds: tuple[float, ...] | None = None
     """By class, for clips. None leaves them to the task."""
     event_thresholds: tuple[float, ...] | None = None
+    smoothing: float = 0.0
+    """Each neighbour's share of a window's logits in a timeline."""
     bridged_gap_s: float = 0.0
     """Events of a class that lie no further apart are one."""
     unknown_distance: float | None = None
@@ -69,6 +72,13 @@ class DecisionRule:
         hiss_db = _HISS_DB if ignores_gain else SILENCE_DB
         gap_s = window_s / 2 if task_named(task_name).IS_TIMED else 0.0
         return cls(task_name, window_s, hiss_db, background, silence, bridged_gap_s=gap_s)
+
+    def for_the_field(self, class_count: int, is_pretrained: bool) -> Self:
+        """Scenes hold more of the classes, and fewer other sounds, than any recording does."""
+        threshold, smoothing = (0.75, 0.2) if is_pretrained else (0.9, 0.0)
+        return dataclasses.replace(
+            self, event_thresholds=(threshold,) * class_count, smoothing=smoothing
+        )
 
     @property
     def task(self) -> Task:

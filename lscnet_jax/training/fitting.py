@@ -14,7 +14,6 @@ from lscnet_jax.tasks.task import task_named
 
 _FINE_HOP_S = 0.025
 _FIELD_STEPS = (1200, 4000)  # For four classes, and at most.
-_PRETRAINED_WINDOW_S = (1, 5)
 
 
 def _from_scratch(config: Config, catalog: Catalog, is_timed: bool) -> dict[str, Value]:
@@ -37,22 +36,27 @@ def _from_scratch(config: Config, catalog: Catalog, is_timed: bool) -> dict[str,
     return chosen
 
 
+def _pretrained_window_s(catalog: Catalog, frame_s: float, is_timed: bool) -> int:
+    """A whole clip, unless sounds are to be found in time."""
+    if lengths_s := [e.end_s - e.start_s for entry in catalog.entries for e in entry.events or ()]:
+        return 1 if np.median(lengths_s) < 0.5 else 2
+    if is_timed and not catalog.has_soundscapes:
+        return 2
+    return min(max(round(np.median(catalog.frames) * frame_s), 1), 5)
+
+
 def _pretrained(config: Config, catalog: Catalog, is_timed: bool) -> dict[str, Value]:
-    """A window holds a whole clip, unless sounds are to be found in time."""
     frame_s = config.features.frame_seconds
-    clip_s = np.clip(round(np.median(catalog.frames) * frame_s), *_PRETRAINED_WINDOW_S)
-    finds_events = is_timed and (catalog.task == "events" or not catalog.has_soundscapes)
-    return {
-        "train.window_frames": round(
-            (_PRETRAINED_WINDOW_S[0] if finds_events else clip_s) / frame_s
-        ),
-        "train.embedded_examples": 6000 if is_timed else 1000,
+    chosen: dict[str, Value] = {
+        "train.window_frames": round(_pretrained_window_s(catalog, frame_s, is_timed) / frame_s),
+        "train.embedded_examples": min(max(4000, 8 * len(catalog.entries)), 200_000)
+        if is_timed
+        else 1000,
         "augment.lowpass_probability": 0.3 if is_timed else 0.7,
-    } | (
-        {"train.learning_rate": 3e-4, "train.epochs": 10, "train.batch_size": 16}
-        if config.model.tuned_blocks
-        else {}
-    )
+    }
+    if config.model.tuned_blocks:
+        chosen |= {"train.learning_rate": 3e-4, "train.epochs": 10, "train.batch_size": 16}
+    return chosen
 
 
 def fitted(

@@ -26,7 +26,8 @@ from lscnet_jax.training.survey import Survey
 
 _BATCH, _LEARNING_RATE = 128, 3e-3
 _ROUND_STEPS, _LEAST_ROUNDS, _VISITS = 50, 8, 15
-_SOFTMAX_DECAY, _SIGMOID_DECAY = 0.03, 0.01
+_SOFTMAX_DECAY = 0.03
+_SIGMOID_DECAY = 0.8  # Shared by the classes, since each has fewer examples the more there are.
 Head = dict[str, Array]
 
 
@@ -45,7 +46,7 @@ def _fit_round(
         task_named(task_name),
         optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, steps)),
     )
-    decay = _SIGMOID_DECAY if task.IS_TIMED else _SOFTMAX_DECAY
+    decay = _SIGMOID_DECAY / max(len(head["bias"]), 4) if task.IS_TIMED else _SOFTMAX_DECAY
 
     def loss_of(head: Head, x: Array, targets: Array) -> tuple[Array, Array]:
         logits = x @ head["kernel"] + head["bias"][None]
