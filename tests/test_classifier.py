@@ -6,9 +6,6 @@ import soxr
 
 from lscnet_jax import Classifier
 from lscnet_jax.errors import AudioError, ConfigError
-from lscnet_jax.features.windows import levels_of
-from lscnet_jax.tasks.decision import DecisionRule
-from lscnet_jax.tasks.events import events_of, window_answers
 from tests.support import CLASSES, RATE, read_csv, sound, write
 
 
@@ -76,17 +73,6 @@ def test_a_timeline_finds_events_and_nothing_in_silence(classifier):
     assert not classifier.timeline(quiet, sample_rate_hz=RATE, threshold=0).events
     with pytest.raises(AudioError, match="no such file"):
         classifier.timeline("absent.wav")
-
-
-def test_windows_below_the_threshold_and_background_are_no_events():
-    rows = np.array([[0.1, 0.9], [0.2, 0.8], [0.45, 0.55], [0.9, 0.1], [0.3, 0.7]])
-    classes, levels = ["background", "owl"], levels_of(np.zeros((5, 4)))
-    rule = DecisionRule.untuned("single", classes, 1, True)
-    _, active = window_answers(rule, np.log(rows)[:, None], levels, 0.6)
-    assert events_of(active, rows, np.arange(6.0), classes) == [
-        (0, 2, "owl", 0.9),
-        (4, 5, "owl", 0.7),
-    ]
 
 
 def test_embeddings_are_nearest_within_a_class(classifier, sounds):

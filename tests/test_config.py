@@ -39,7 +39,7 @@ def test_paper_is_literal():
     assert (train.epochs, train.batch_size, train.learning_rate) == (300, 40, 0.01)
     assert (train.window_frames, train.precision, augment.mixing) == (0, "float32", "none")
     assert not (train.label_smoothing or train.warmup_fraction or config.model.contrast_channel)
-    assert not any(v for k, v in vars(augment).items() if not k.startswith("mix"))
+    assert not any(v for k, v in vars(augment).items() if not k.startswith(("mix", "function")))
 
 
 def test_a_file_builds_on_a_preset(tmp_path):

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from lscnet_jax.features import windows
 from lscnet_jax.features.frames import Frames
 from lscnet_jax.features.windows import cut_windows
+from lscnet_jax.tasks.cells import in_context
 from lscnet_jax.tasks.decision import DecisionRule
-from lscnet_jax.tasks.events import in_context
 
 FRAME_S = 1024 / 22050
 
@@ -57,5 +57,5 @@ def test_a_window_that_catches_only_a_sounds_edge_defers_to_its_neighbour():
     index = windows.window_index(len(level_db), 32)
     heard = (level_db[index] > -140).sum(axis=1)
     probabilities = np.where(heard[:, None] < 16, [0.9, 0.1], [0.1, 0.9])
-    found = in_context(probabilities, windows.levels_of(level_db[index]))
+    found = probabilities[in_context(windows.levels_of(level_db[index]))]
     assert (probabilities[heard > 0, 0] > 0.5).sum() == 2 and (found[heard > 0, 1] > 0.5).all()

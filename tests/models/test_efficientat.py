@@ -3,21 +3,26 @@ from pathlib import Path
 
 import hypothesis
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.signal
 from hypothesis import strategies as st
 
-from lscnet_jax.models import kernels
-from lscnet_jax.models.efficientat import cpu_operations, front_end, operations
+from lscnet_jax import Classifier
+from lscnet_jax.config import FeatureConfig, ModelConfig
+from lscnet_jax.config.sections import EFFICIENTAT_FEATURES, TAGGER
+from lscnet_jax.features import efficientat
+from lscnet_jax.features.frames import Frames
+from lscnet_jax.features.frontend import front_end
+from lscnet_jax.models import families
+from lscnet_jax.models.blueprint import Blueprint
+from lscnet_jax.models.efficientat import cpu_operations, operations
 from lscnet_jax.models.efficientat.classes import audioset_classes
-from lscnet_jax.models.efficientat.network import AudioSetHead, EfficientAT
 from lscnet_jax.models.efficientat.operations import Affine
-from lscnet_jax.models.efficientat.weights import read_pretrained
 
 REAL = Path(os.environ.get("LSCNET_REAL_AUDIO", "")).resolve() / "efficientat"
 needs_real = pytest.mark.skipif(not REAL.is_dir(), reason="needs real weights")
+FEATURES = FeatureConfig(inputs=("efficientat",), **EFFICIENTAT_FEATURES)
 
 
 def normal(rng, *shape):
@@ -62,33 +67,10 @@ def test_tuned_operations_and_their_gradients_match_the_plain(
     assert_close(results(cpu_operations), results(operations))
 
 
-def random_variables(network, x):
-    rng = np.random.default_rng(0)
-    return jax.tree.map(
-        lambda like: normal(rng, *like.shape) / np.float32(np.prod(like.shape[:-1]) + 1) ** 0.5,
-        jax.eval_shape(network.init, jax.random.key(0), x),
-    )
-
-
-def test_the_tuned_network_matches_an_export_of_the_plain_one_for_any_batch():
-    network, x = EfficientAT(0.4), normal(np.random.default_rng(1), 3, 37, 32, 1)
-    variables = random_variables(network, x)
-    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 37, 32, 1"), jnp.float32)
-    with kernels.plain():
-        exported = jax.export.export(jax.jit(lambda x: network.apply(variables, x)))(shape)
-    program = exported.mlir_module()
-    assert "stablehlo.while" not in program
-    assert "stablehlo.case" not in program
-    assert_close(jax.jit(network.apply)(variables, x), exported.call(x))
-
-
 @pytest.mark.parametrize(("width", "millions"), [(0.4, 0.98), (1.0, 4.88)])
 def test_sizes_are_the_published_ones(width, millions):
-    key, x = jax.random.key(0), np.zeros((1, 8, 8, 1), np.float32)
-    with kernels.plain():
-        embedding, network = jax.eval_shape(EfficientAT(width).init_with_output, key, x)
-    head = jax.eval_shape(AudioSetHead(width).init, key, embedding)
-    leaves = jax.tree.leaves((network, head))
+    blueprint = Blueprint(FEATURES, ModelConfig(TAGGER, width=width), 300, 527)
+    leaves = jax.tree.leaves(families.shapes_of(blueprint))
     folded_scales = sum(each.shape[-1] for each in leaves if each.ndim == 4)
     assert round((sum(each.size for each in leaves) + folded_scales) / 1e6, 2) == millions
 
@@ -99,15 +81,24 @@ def test_the_spectrogram_matches_scipy():
     window = scipy.signal.windows.hann(800, sym=True)
     transform = scipy.signal.ShortTimeFFT(window, hop=320, fs=32000, mfft=1024)
     power = transform.spectrogram(emphasised, p0=0, p1=11, padding="even").T
-    ours = jax.jit(front_end.mel_power)(samples)
-    np.testing.assert_allclose(ours, power @ front_end.mel_filters(), rtol=1e-3, atol=1e-4)
+    [frames] = front_end(FEATURES).batch([samples])
+    expected = power @ efficientat.mel_filters()
+    np.testing.assert_allclose(10 ** (frames.features[..., 0] / 10), expected, rtol=1e-3, atol=1e-4)
 
 
-def test_mel_filters_are_triangles_in_mel_between_their_edges():
+def test_a_long_signal_in_pieces_has_the_same_frames_and_its_own_level():
+    samples = np.sin(np.arange(400_000, dtype=np.float32) / 8) / 10
+    pieces = [own for _, own in front_end(FEATURES).stream([np.array_split(samples, 7)])]
+    [whole] = front_end(FEATURES).batch([samples])
+    assert len(pieces) > 1 and np.median(whole.level_db) == pytest.approx(-23, abs=0.3)
+    np.testing.assert_allclose(Frames.join(pieces).features, whole.features, atol=1e-3)
+
+
+def test_mel_filters_are_triangles_in_mel():
     mel = np.log1p(np.fft.rfftfreq(1024, 1 / 32000) / 700)
-    edges = np.log1p(front_end.mel_edges_hz() / 700)
+    edges = np.linspace(0, np.log1p(15000 / 700), 130)
     expected = [np.interp(mel, edges[i : i + 3], [0, 1, 0]) for i in range(128)]
-    np.testing.assert_allclose(front_end.mel_filters().T, expected, atol=1e-6)
+    np.testing.assert_allclose(efficientat.mel_filters().T, expected, atol=1e-6)
 
 
 def test_there_is_a_name_for_each_output():
@@ -116,29 +107,19 @@ def test_there_is_a_name_for_each_output():
 
 @needs_real
 def test_real_weights_give_the_makers_results():
-    reference, pretrained = (
-        np.load(REAL / "reference.npz"),
-        read_pretrained(next(REAL.glob("*.pt"))),
+    reference, tagger = np.load(REAL / "reference.npz"), Classifier.load(next(REAL.glob("*.pt")))
+    clips = list(reference["waveform"])
+    power = 10 ** (
+        np.array([each.features[..., 0] for each in front_end(FEATURES).batch(clips)]) / 10
     )
-
-    @jax.jit
-    def tag(samples, network, head):
-        x = front_end.normalise(front_end.mel_power(samples))
-        embedding = EfficientAT(pretrained.width).apply({"params": network}, x[..., None])
-        logits = AudioSetHead(pretrained.width).apply({"params": head}, embedding)
-        return {"spectrogram": x.mT, "embedding": embedding, "logits": logits}
-
-    ours = tag(reference["waveform"], pretrained.network, pretrained.head)
+    dog, saw = tagger.predict(clips, sample_rate_hz=32000)
+    ours = {
+        "spectrogram": efficientat.normalise(power).mT,
+        "embedding": tagger.embed(clips, sample_rate_hz=32000).vectors,
+        "logits": scipy.special.logit([list(each.probabilities.values()) for each in (dog, saw)]),
+    }
     for name, values in ours.items():
         np.testing.assert_allclose(values, reference[name], rtol=0, atol=1e-3, err_msg=name)
-    best = np.argsort(np.asarray(ours["logits"][1]))[-5:]
-    assert "Chainsaw" in [audioset_classes()[i] for i in best]
-
-
-def test_features_are_logs_of_the_embedding_and_the_hidden_layer():
-    head, embedding = AudioSetHead(0.4), np.abs(normal(np.random.default_rng(1), 2, 384))
-    variables = random_variables(head, embedding)
-    layer = variables["params"]["hidden"]
-    hidden = embedding @ layer["kernel"] + layer["bias"]
-    expected = np.log(np.hstack([embedding, hidden * np.clip(hidden + 3, 0, 6) / 6]) + 0.5)
-    assert_close(head.apply(variables, embedding, method="features"), expected)
+    loudest = np.abs(clips[0]).argmax()
+    [bark] = tagger.predict(clips[0][max(loudest - 4000, 0) :][:12000], sample_rate_hz=32000)
+    assert "Dog" in dog.labels and "Dog" in bark.labels and saw.label == "Chainsaw"

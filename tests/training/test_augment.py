@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lscnet_jax.config import AugmentConfig
-from lscnet_jax.training.augment import COLOUR_WAVES, Draws, make_example, margin_frames
+from lscnet_jax.training.augment import COLOUR_WAVES, Draws, Examples, make_example, margin_frames
 
 OFF = {
     "colour_db": 0,
@@ -22,9 +22,10 @@ def example(draws, tape=TAPE, **settings):
     sources = np.array([[0, 40], [40, 5], [10, 3]])[:, : 1 + (config.mixing != "none")]
     uniform = np.array([draws.get(name, 0.5) for name in Draws._fields], np.float32)
     normal = np.random.default_rng(draws.get("colour", 0)).normal(size=(2, COLOUR_WAVES))
-    numbers = uniform, normal[: sources.shape[1]].astype(np.float32)
+    colour = normal[: sources.shape[1]].astype(np.float32)
+    drawn = Examples(None, sources[2], None, uniform, None, colour, None)
     return make_example(
-        tape[..., 0], *sources, *numbers, config=config, window=8, bands=tape.shape[1]
+        tape[..., 0], *sources[:2], drawn, config=config, window=8, bands=tape.shape[1]
     )
 
 

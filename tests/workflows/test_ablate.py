@@ -13,6 +13,7 @@ from lscnet_jax.studies.noise import Backgrounds, at_ratio
 from lscnet_jax.studies.plans import STUDIES, load_study
 from lscnet_jax.system.workers import cores
 from tests.support import RATE, TINY, read_csv, snapshot, sound, write, write_classes
+from tests.torch_files import save, state_dict
 
 VARIANTS = {
     "normal": {},
@@ -102,7 +103,7 @@ def test_noise_lowers_accuracy_and_the_forest_is_run(sounds, tmp_path):
         results = ablate(study, sounds, TINY, workdir="w", folds=[1], noise_from=recordings)
         scores = {(row["noise"], row["snr_db"]): row["accuracy"] for row in results["noise"]}
         for each in ("white", "pink", kind):
-            assert scores[each, 60] == results["variants"][0]["accuracy"] > 0.5 > scores[each, -30]
+            assert scores[each, 60] == results["variants"][0]["accuracy"] > 0.6 > scores[each, -30]
     assert results["forest"]["accuracy"] > 0.85
     assert "| published |" in (tmp_path / "w/study.md").read_text()
 
@@ -137,9 +138,15 @@ def test_screening_uses_the_inner_folds(sounds):
     assert results["scored_on"] == "inner validation folds" and "fold 2 only" in results["scope"]
 
 
-@pytest.mark.parametrize(("name", "count"), list(zip(STUDIES, (6, 7, 9, 5, 5, 1), strict=True)))
+@pytest.mark.parametrize(("name", "count"), list(zip(STUDIES, (6, 7, 9, 5, 5, 1, 3), strict=True)))
 def test_the_built_in_studies_have_distinct_variants(name, count):
-    assert len(set(load_study(name, Config()).variants.values())) == count
+    weights = save("a.pt", state_dict(0.1)) if name == "start" else None
+    assert (
+        len(
+            {each.config for each in load_study(name, Config(), init_from=weights).recipes.values()}
+        )
+        == count
+    )
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_a_checkpoint_resumes_on_another_device_count(workdir, sounds, monkeypat
 def raw(workdir):
     from safetensors.numpy import load
 
-    return load(fold_files(workdir)[1])["test"]
+    return load(fold_files(workdir)[1])["test.probabilities"]
 
 
 @pytest.mark.filterwarnings("ignore:os.fork")

@@ -12,14 +12,15 @@ from lscnet_jax import Classifier, evaluate, export, prepare, train
 from lscnet_jax.audio import recording
 from lscnet_jax.datasets.clips import Origin
 from lscnet_jax.errors import DataError
-from lscnet_jax.evaluation import statistics
 from lscnet_jax.evaluation.out_of_fold import OutOfFold
 from lscnet_jax.reporting.summaries import describe
 from lscnet_jax.store.catalog import Catalog, Entry
+from lscnet_jax.store.outcome import Scored
 from lscnet_jax.store.run import Run
 from lscnet_jax.studies import comparison
 from lscnet_jax.system.files import as_path
 from lscnet_jax.tasks import single
+from lscnet_jax.tasks.decision import DecisionRule, Pooled
 from tests.scenes import scene
 from tests.support import CLASSES, RATE, TINY, probabilities, read_csv, sound, write
 
@@ -97,11 +98,15 @@ def test_a_few_groups_keep_the_caution(own_sounds):
 def predictions(split, by_fold, labels):
     folds = [fold for fold, own in by_fold.items() for _ in own]
     entries = [
-        Entry(str(i), int(label), fold, None, 1, str(i), "", None)
+        Entry(str(i), (int(label),), fold, None, 1, str(i), "", None)
         for i, (label, fold) in enumerate(zip(labels, folds, strict=True))
     ]
-    catalog = Catalog(Origin("made up"), ["a", "b", "c"], split, entries, {})
-    return OutOfFold(catalog, {fold: np.array(own) for fold, own in by_fold.items()})
+    catalog = Catalog(Origin("made up"), "single", ["a", "b", "c"], split, entries, {})
+    scored = {
+        f: Scored(Pooled(np.array(own), np.ptp(own, axis=1) == 0)) for f, own in by_fold.items()
+    }
+    rule = DecisionRule.untuned("single", catalog.classes, 1, True)
+    return OutOfFold(catalog, rule, scored, {fold: set(by_fold) - {fold} for fold in by_fold})
 
 
 @pytest.mark.parametrize(
@@ -111,17 +116,17 @@ def predictions(split, by_fold, labels):
 def test_made_folds_are_scored_over_all_clips(split, expected):
     right, wrong = [0.8, 0.1, 0.1], [0.1, 0.8, 0.1]
     found = predictions(split, {"1": [wrong] * 60} | dict.fromkeys("2345", [right] * 3), [0] * 72)
-    perfect = predictions(split, {f: [right] * len(p) for f, p in found.by_fold.items()}, [0] * 72)
+    perfect = predictions(split, {f: [right] * sum(found.folds == f) for f in "12345"}, [0] * 72)
     assert found.accuracy() == pytest.approx(expected)
-    assert comparison.difference([perfect], [found])["difference"] == pytest.approx(1 - expected)
+    assert comparison.row_of("", [perfect], [found])["difference"] == pytest.approx(1 - expected)
 
 
 def test_unlearned_classes_and_silence_stay_out_of_the_temperature():
     fair = [[0.7, 0.2, 0.1], [0.2, 0.7, 0.1]] * 5
     by_fold = {"1": [*fair, *[[0.9, 0.1, 1e-6]] * 20, *[[1 / 3] * 3] * 20], "2": fair}
     found = predictions("split by file", by_fold, [0, 1] * 5 + [2] * 20 + [0] * 20 + [0, 1] * 5)
-    expected = statistics.fit_temperature(np.array(fair * 2), np.array([0, 1] * 10))
-    assert found.temperature() == pytest.approx(expected) and expected < 1
+    expected = single.fit_temperature(np.array(fair * 2), np.eye(3)[[0, 1] * 10])
+    assert found.rule().temperature == pytest.approx(expected) and expected < 1
     assert dataclasses.replace(found, training_folds={"1": [], "2": []}).temperature() == 1
 
 
@@ -162,8 +167,8 @@ def test_a_given_split_is_a_complete_result(has_validation):
     outcome, temperature = run.outcome(run.split("test")).held_out(), 1.0
     if has_validation:
         labels = run.catalog.truth(run.catalog.in_folds(["validation"]))
-        temperature = single.fit_temperature(outcome.validation.probabilities, labels)
-    tempered = outcome.test.probabilities ** (1 / temperature)
+        temperature = single.fit_temperature(outcome.validation.pooled.probabilities, labels)
+    tempered = outcome.test.pooled.probabilities ** (1 / temperature)
     np.testing.assert_allclose(probabilities("w"), tempered / tempered.sum(1)[:, None], atol=1e-5)
 
 

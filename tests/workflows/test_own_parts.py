@@ -67,6 +67,8 @@ def whole_clip(power, config):
 @pytest.fixture(autouse=True)
 def own_file(_own_folder_and_log):
     Path("parts.py").write_text("\n\n".join([*PARTS, MORE]))
+    yield
+    families.shapes_of.cache_clear()  # A test may have edited a part under its old name.
 
 
 def forget_the_code(monkeypatch):
@@ -103,6 +105,7 @@ def test_the_manuals_commands_work_and_a_stored_model_runs_no_code(sounds, monke
 
 
 def test_a_run_of_own_parts_resumes_to_the_same_weights(sounds, monkeypatch):
+    forget_the_code(monkeypatch)
     overrides = OWN | {"runtime.checkpoint_seconds": 0}
     train(sounds, TINY, overrides=overrides, workdir="whole", folds=1)
     record = Fold.record

@@ -117,4 +117,4 @@ def test_changed_audio_updates_the_folder(own_sounds):
     table = write_table(own_sounds, 2)
     before = prepare(table, TINY, out="out").catalog.identity()
     write(own_sounds / "tone/tone00.wav", sound("tone", 99))
-    assert prepare(table, TINY, out="out").catalog.identity()["audio"] != before["audio"]
+    assert prepare(table, TINY, out="out").catalog.identity().audio != before.audio

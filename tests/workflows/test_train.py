@@ -128,7 +128,7 @@ def test_a_refit_is_preferred_and_other_data_is_scored_only_by_models_that_never
 ):
     assert len(Classifier.load(own_workdir).model.members) == 5
     assert train(sounds, TINY, workdir=own_workdir, refit=True)["refit"]
-    assert [each.name for each in Classifier.load(own_workdir).model.members] == ["refit"]
+    assert [each.history.name for each in Classifier.load(own_workdir).model.members] == ["refit"]
     assert evaluate(own_workdir, sounds)["per_class"] == evaluate(own_workdir)["per_class"]
 
     for name, label in (("TONE", "tone"), ("whale", "hiss")):
@@ -189,6 +189,7 @@ def test_bfloat16_learns_with_float32_weights(sounds):
 @pytest.mark.accelerator
 def test_whole_clips_with_an_inner_fold_and_mixup(sounds):
     settings = {"train.window_frames": 0, "train.validation": True, "augment.mixing": "mixup"}
+    settings |= {"train.epochs": 10}
     results = train(sounds, TINY, overrides=settings, folds=[1])
     assert results["accuracy"] > 0.85 and results["validation_accuracy"] > 0.85
 
