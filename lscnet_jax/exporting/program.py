@@ -38,6 +38,9 @@ def program_of(
 
     def program(waveform: Array) -> Array | tuple[Array, ...]:
         features, level_db = front.trace(waveform)
+        if blueprint.least_frames:
+            lacking = max_dim(blueprint.least_frames - features.shape[0], 0)
+            features, level_db = windows.with_silence(features, level_db, lacking, jnp)
         index = windows.window_index(features.shape[0], blueprint.window_frames, jnp, max_dim)
         x, level_db = (jnp.take(each, index, 0, mode="clip") for each in (features, level_db))
         with kernels.plain():

@@ -9,6 +9,7 @@ from jaxtyping import Float
 EXTRACTOR_VERSION = 1  # Raise it whenever the same audio and settings would give other features.
 FLOOR = 1e-8
 """Added to power before taking decibels, so that silence is -80 dB."""
+LEAST_LEVEL_DB = -140.0
 
 
 class Frames(NamedTuple):

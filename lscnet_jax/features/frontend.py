@@ -19,7 +19,7 @@ from lscnet_jax.config import MEL_INPUTS, STFT_INPUTS, FeatureConfig
 from lscnet_jax.config.parts import is_part
 from lscnet_jax.config.sections import EFFICIENTAT
 from lscnet_jax.features import efficientat, own, separation, spectrogram
-from lscnet_jax.features.frames import FLOOR, Frames
+from lscnet_jax.features.frames import FLOOR, LEAST_LEVEL_DB, Frames
 from lscnet_jax.features.pieces import Cutter, Piece
 from lscnet_jax.features.windows import AnyArray
 
@@ -48,7 +48,9 @@ def _spectra(hops: Array, config: FeatureConfig) -> tuple[Spectra, Array]:
         spectra["stft"] = stft
     if set(MEL_INPUTS) & set(config.inputs):
         spectra["mel"] = _project(stft, spectrogram.mel_filters(config))
-    return spectra, 10 * jnp.log10(spectrogram.mean_square(power, config) + 1e-14)
+    return spectra, 10 * jnp.log10(
+        spectrogram.mean_square(power, config) + 10 ** (LEAST_LEVEL_DB / 10)
+    )
 
 
 def _extended(

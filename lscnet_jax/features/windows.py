@@ -4,6 +4,7 @@ Functions with an `xp` argument run on NumPy for training and scoring, and on `j
 symbolic lengths for export.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from jaxtyping import Float, Int
 
-from lscnet_jax.features.frames import Frames
+from lscnet_jax.features.frames import FLOOR, LEAST_LEVEL_DB, Frames
 
 if TYPE_CHECKING:
     import jax
@@ -45,6 +46,16 @@ def window_index(
     return (window_starts(frames, window, xp, maximum)[:, None] + xp.arange(window)[None]) % frames
 
 
+def with_silence(
+    features: AnyArray, level_db: AnyArray, frames: int, xp: ModuleType = np
+) -> Frames:
+    """With so many silent frames added."""
+    return Frames(
+        xp.pad(features, ((0, frames), (0, 0), (0, 0)), constant_values=10 * math.log10(FLOOR)),
+        xp.pad(level_db, (0, frames), constant_values=LEAST_LEVEL_DB),
+    )
+
+
 class Windows(NamedTuple):
     features: Float[np.ndarray, "windows time frequency channel"]
     level_db: Float[np.ndarray, "windows time"]
@@ -54,8 +65,8 @@ class Windows(NamedTuple):
 class WindowCutter:
     """The windows of `window_index`, from a clip that arrives in pieces."""
 
-    def __init__(self, window: int) -> None:
-        self._window, self._held = window, list[Frames]()
+    def __init__(self, window: int, least_frames: int = 0) -> None:
+        self._window, self._least_frames, self._held = window, least_frames, list[Frames]()
         self._dropped = self._frames = self._taken = 0
 
     @property
@@ -70,6 +81,9 @@ class WindowCutter:
     def take(self, *, last: bool) -> Windows:
         """The new windows that are complete, and at the clip's end the one that ends with it."""
         held, window, hop = Frames.join(self._held), self._window, hop_frames(self._window)
+        if last and self._frames < self._least_frames:
+            lacking, self._frames = self._least_frames - self._frames, self._least_frames
+            held = with_silence(held.features, held.level_db, lacking)
         count = (
             window_count(self._frames, window)
             if last
@@ -86,9 +100,9 @@ class WindowCutter:
         return Windows(held.features[index], held.level_db[index], starts)
 
 
-def cut_windows(pieces: Iterable[Frames], window: int) -> Iterator[Windows]:
+def cut_windows(pieces: Iterable[Frames], window: int, least_frames: int = 0) -> Iterator[Windows]:
     """Of a clip with at least one piece."""
-    cutter = WindowCutter(window)
+    cutter = WindowCutter(window, least_frames)
     for number, piece in enumerate(pieces):
         if number:
             yield cutter.take(last=False)

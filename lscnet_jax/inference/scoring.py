@@ -166,7 +166,11 @@ class Scorer:
         cuts = (
             (clip, cut)
             for clip, own in itertools.groupby(pieces, lambda pair: pair[0])
-            for cut in cut_windows((frames for _, frames in own), self.blueprint.window_frames)
+            for cut in cut_windows(
+                (frames for _, frames in own),
+                self.blueprint.window_frames,
+                self.blueprint.least_frames,
+            )
         )
         return self.stream_windows(cuts, embed=embed)
 

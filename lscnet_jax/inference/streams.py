@@ -31,7 +31,7 @@ class Stream:
         features = scorer.blueprint.features
         self._scorer, self._cells, self._finder, self._embed = scorer, cells, finder, embed
         self._front, self._pieces = front_end(features), Cutter(features)
-        self._windows = WindowCutter(scorer.blueprint.window_frames)
+        self._windows = WindowCutter(scorer.blueprint.window_frames, scorer.blueprint.least_frames)
         self._rate_hz, self._samples, self._is_closed = sample_rate_hz, 0, False
         rates_hz = (sample_rate_hz, features.sample_rate_hz)
         self._resampler = soxr.ResampleStream(*rates_hz, 1) if len(set(rates_hz)) > 1 else None

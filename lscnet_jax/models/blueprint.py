@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from lscnet_jax.config import FeatureConfig, ModelConfig
+from lscnet_jax.config.sections import TAGGER
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Blueprint:
     @property
     def window_s(self) -> float:
         return self.window_frames * self.features.frame_seconds
+
+    @property
+    def least_frames(self) -> int:
+        """Silence brings a clip to this length: repeated end to end, a bark is a gobble."""
+        return self.window_frames // 2 if self.model.architecture == TAGGER else 0
 
     @property
     def initial_bias(self) -> float:

@@ -63,7 +63,7 @@ class Task(Protocol):
         ...
 
     def choose(self, probabilities: Probabilities, threshold: float | np.ndarray | None) -> Chosen:
-        """The classes that are taken to be there. `threshold` may differ by class, or be left to the task."""
+        """The classes that are taken to be there. `threshold` may be by class, or left out."""
         ...
 
     def score(

@@ -20,7 +20,10 @@ def _best(hits: np.ndarray, false: np.ndarray, present: int, prior: float) -> fl
     """The fewer the examples, the nearer the choice stays to `prior`."""
     if not present:
         return prior
-    f1 = 2 * hits / (hits + false + present)
+    # Averaged over half a logit either way: another model's scores will be off by that much.
+    f1 = np.convolve(
+        np.pad(2 * hits / (hits + false + present), 4, "edge"), np.ones(9) / 9, "valid"
+    )
     distance = np.abs(_LOGITS - np.log(prior / (1 - prior)))
     return float(CANDIDATES[np.argmax(f1 - _DOUBT * distance / np.sqrt(present))])
 

@@ -185,7 +185,7 @@ def test_annotated_recordings_are_scored_out_of_fold():
 
 def test_a_sound_unlike_the_training_data_is_unknown(workdir):
     classifier, t = Classifier.load(workdir), np.arange(2 * RATE) / RATE
-    strange = (np.sin(2 * np.pi * 3000 * t) * (t * 9 % 1 < 0.5)).astype(np.float32) / 2
+    strange = np.sin(2 * np.pi * 500 * (t * 4 % 1) ** 2) / 2  # Rising sweeps.
     known, unknown = classifier.predict([sound("hiss", 99), strange], sample_rate_hz=RATE)
     assert (known.label, known.labels, unknown.label, unknown.labels) == (
         "hiss",

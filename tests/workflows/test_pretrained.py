@@ -93,6 +93,16 @@ def test_a_bundle_and_onnx_agree_with_predict(run):
         np.testing.assert_allclose(familiarity, [expected.familiarity], atol=1e-2)
 
 
+def test_the_taggers_export_agrees_with_predict_on_a_short_clip(weights):
+    samples = soxr.resample(sound("clicks", 99, 0.4), RATE, 32000)
+    [found] = Classifier.load(weights).predict(samples, sample_rate_hz=32000)
+    [exported] = onnxruntime.InferenceSession(export(weights, "tagger.onnx")).run(
+        None, {"waveform": samples}
+    )
+    np.testing.assert_allclose(exported, values(found), atol=1e-3)
+    assert len(found.probabilities) == 527 and found.familiarity is None
+
+
 def test_fine_tuning_moves_the_last_blocks_only(sounds, weights):
     settings = SMALL | {"model.tuned_blocks": 1, "train.epochs": 1, "train.min_steps_per_epoch": 1}
     results = train(sounds, overrides=settings, init_from=weights, workdir="w", folds=1)
