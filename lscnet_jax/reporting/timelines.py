@@ -1,58 +1,29 @@
-"""A timeline as a CSV file, an Audacity label track and a picture."""
+"""A timeline folder's files: a CSV, an Audacity label track and a picture of each recording, and
+two tables of them all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import IO, NamedTuple, Self
 
-import numpy as np
 from etils import epath
 
-from lscnet_jax.reporting import figures
 from lscnet_jax.reporting.tables import Table, one_line
+from lscnet_jax.reporting.timeline_picture import timeline_png
 from lscnet_jax.store import outputs
+from lscnet_jax.store.event_tables import EVENTS, RECORDINGS, EventRow, RecordingRow
 from lscnet_jax.system.files import digest, write_whole
-from lscnet_jax.tasks.events import Event
-from lscnet_jax.tasks.timelines import Timeline
-
-_MOST_COLUMNS = 1000
-_MOST_ROWS = 25
+from lscnet_jax.tasks.events import Event, Timeline
 
 
 def _audacity(events: Sequence[Event]) -> str:
     return "".join(f"{e.start_s:.3f}\t{e.end_s:.3f}\t{one_line(e.label)}\n" for e in events)
 
 
-def _picture(timeline: Timeline) -> bytes:
-    seconds = timeline.edges_s[-1]
-    unit, scale = ("s", 1) if seconds < 300 else ("min", 60) if seconds < 18000 else ("h", 3600)
-    # A column takes the maximum of its windows, so that a brief event stays visible.
-    starts = np.arange(0, len(timeline.peak_db), -(-len(timeline.peak_db) // _MOST_COLUMNS))
-    edges = np.append(timeline.edges_s[starts], seconds) / scale
-    heat = np.maximum.reduceat(timeline.probabilities, starts)
-    shown = np.sort(np.argsort(-heat.max(axis=0), kind="stable")[:_MOST_ROWS])
-    with figures.new_figure(11, 2.2 + 0.24 * len(shown)) as figure:
-        level, lanes = figure.subplots(2, sharex=True, height_ratios=[4, len(shown)])
-        peaks = np.maximum.reduceat(timeline.peak_db, starts).clip(min=-90)
-        level.stairs(peaks, edges, baseline=-90, fill=True, color="0.6")
-        title = figures.short(Path(timeline.path or "").name, 90)
-        level.set(title=title, ylabel="Level (dB)", ylim=(-90, 0))
-        rows = np.arange(len(shown) + 1) - 0.5
-        mesh = lanes.pcolormesh(edges, rows, heat[:, shown].T, cmap="Blues", vmin=0, vmax=1)
-        for row, index in enumerate(shown):
-            own = [event for event in timeline.events if event.label == timeline.classes[index]]
-            lanes.hlines(
-                [row] * len(own),
-                [event.start_s / scale for event in own],
-                [event.end_s / scale for event in own],
-                color="darkorange",
-                linewidth=2.5,
-                capstyle="projecting",
-            )
-        lanes.set_yticks(range(len(shown)), [figures.short(timeline.classes[i]) for i in shown])
-        label = f"Time ({unit}). Orange: events"
-        lanes.set(xlabel=label, xlim=(0, edges[-1]), ylim=(rows[-1], rows[0]))
-        figure.colorbar(mesh, ax=lanes, label="Probability", pad=0.01)
-        return figures.encoded(figure, "png")
+def _is_our_picture(file: IO[bytes]) -> bool:
+    """Drawn by this release, or with Matplotlib by an earlier one."""
+    is_current = outputs.is_picture(file)
+    file.seek(0)
+    return is_current or outputs.is_timeline_picture(file)
 
 
 class TimelineFiles(NamedTuple):
@@ -71,11 +42,42 @@ class TimelineFiles(NamedTuple):
     def refuse_foreign(self) -> None:
         outputs.refuse_foreign(self.table, outputs.is_event_table)
         outputs.refuse_foreign(self.label_track, outputs.is_label_track)
-        outputs.refuse_foreign(self.picture, outputs.is_timeline_picture)
+        outputs.refuse_foreign(self.picture, _is_our_picture)
 
-    def write(self, timeline: Timeline) -> None:
+    def sizes(self) -> list[int]:
+        """In bytes, of those that exist."""
+        return [path.stat().length for path in self if path.exists()]
+
+    def write(self, timeline: Timeline) -> list[int]:
+        """Gives the files' sizes."""
         events = timeline.events
         rows = [event._replace(probability=round(event.probability, 4)) for event in events]
-        write_whole(self.table, Table(Event._fields, rows).csv())
-        write_whole(self.label_track, _audacity(events))
-        write_whole(self.picture, _picture(timeline))
+        texts = (Table(Event._fields, rows).csv(), _audacity(events))
+        contents = [*(text.encode(errors="replace") for text in texts), timeline_png(timeline)]
+        for path, content in zip(self, contents, strict=True):
+            write_whole(path, content, sync=False)
+        return [len(content) for content in contents]
+
+    def remove(self) -> None:
+        for path in self:
+            path.unlink(missing_ok=True)
+
+
+def folder_tables(
+    recordings: Iterable[RecordingRow], events: Iterable[EventRow]
+) -> dict[str, bytes]:
+    """The content of each of the two tables, by its file's name."""
+    recording_rows = [
+        (path, "" if seconds is None else round(seconds, 3), error)
+        for path, seconds, error in recordings
+    ]
+    event_rows = [
+        (path, round(start_s, 3), round(end_s, 3), label, round(probability, 4))
+        for path, start_s, end_s, label, probability in events
+    ]
+    tables = {
+        EVENTS: Table(EventRow._fields, event_rows),
+        RECORDINGS: Table(RecordingRow._fields, recording_rows),
+    }
+    # A file's name need not be UTF-8, and must still lead to the file.
+    return {name: table.csv().encode(errors="surrogateescape") for name, table in tables.items()}
