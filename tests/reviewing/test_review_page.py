@@ -6,6 +6,7 @@ import pytest
 from etils import epath
 from scipy.stats import binomtest
 
+import lscnet_jax
 from lscnet_jax.errors import StoreError
 from lscnet_jax.evaluation.out_of_fold import OutOfFold
 from lscnet_jax.reviewing import excerpts, items, runs
@@ -151,3 +152,43 @@ def test_a_runs_least_certain_clips(context, workdir, monkeypatch):
     tab.keyboard.press("y")
     [row] = support.read_csv(save(tab, "saved.csv"))
     assert (row["start"], row["end"], row["label"]) == ("", "", Path(row["path"]).parent.name)
+
+
+def test_the_manuals_loop_and_a_review_of_its_run(context, sounds, workdir):
+    """From a timeline through the page to a run with several labels, and that run's own page."""
+    Path("examples").symlink_to(sounds)
+    Path("runs").mkdir()
+    Path("runs/mine").symlink_to(workdir)
+    for hour, label in enumerate(["tone", "hiss", "clicks", "tone"]):
+        samples = np.concatenate([np.zeros(support.RATE), support.sound(label, 90 + hour, 2)])
+        support.write(f"nights/20240531_0{hour}0000.WAV", samples)
+    predict, make_page, train, summarise = support.manual_commands("reviewing")
+    support.run_command([*predict, "--fold", 1, "--closed-set"])
+    tab = open_page(context, support.run_command(make_page).strip())
+    while tab.inner_text("#verdict") == "unreviewed":
+        hour = tab.inner_text("#where")[10]
+        if hour == "3":
+            relabel(tab, "whistle")
+        else:
+            tab.keyboard.press("n" if hour == "2" else "y")
+    save(tab, "review.csv")
+
+    support.run_command([*train, "--folds", 1, "--config.train.epochs=1"])
+    catalog = Run.open(epath.Path("runs/reviewed")).catalog
+    reviewed = [i for i, entry in enumerate(catalog.entries) if "20240531" in entry.id]
+    assert catalog.classes == ["clicks", "hiss", "tone", "whistle"]
+    assert {tuple(row) for row in catalog.truth(np.array(reviewed)).tolist()} == {
+        (-1, -1, 1, -1),
+        (-1, 1, -1, -1),
+        (0, -1, -1, -1),
+        (-1, -1, 0, 1),
+    }
+    assert "2024-05-31T05:00+02:00,tone,1," in support.run_command(summarise)
+
+    scored = OutOfFold.of(Run.open(epath.Path("runs/reviewed")))
+    wrong = (scored.truth >= 0) & (scored.chosen != scored.truth)
+    gaps = np.abs(scored.calibrated - scored.truth)[wrong]
+    doubted = lscnet_jax.review("runs/reviewed", "run.html").items
+    assert doubted and len(doubted) == len(gaps)
+    shown = [abs(item.probability - item.doubt.startswith("Labelled")) for item in doubted]
+    assert shown == pytest.approx(sorted(gaps, reverse=True))
