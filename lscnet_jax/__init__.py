@@ -17,11 +17,14 @@ if TYPE_CHECKING:
     from lscnet_jax.workflows.cache import cache as cache
     from lscnet_jax.workflows.evaluate import evaluate as evaluate
     from lscnet_jax.workflows.export import export as export
+    from lscnet_jax.workflows.listen import listen as listen
     from lscnet_jax.workflows.plot import plot as plot
     from lscnet_jax.workflows.predict import embed as embed
     from lscnet_jax.workflows.predict import predict as predict
-    from lscnet_jax.workflows.predict import timeline as timeline
     from lscnet_jax.workflows.prepare import prepare as prepare
+    from lscnet_jax.workflows.review import review as review
+    from lscnet_jax.workflows.summary import summary as summary
+    from lscnet_jax.workflows.timeline import timeline as timeline
     from lscnet_jax.workflows.train import train as train
     from lscnet_jax.workflows.tune import tune as tune
 
@@ -39,7 +42,10 @@ _MODULES = {
     "plot": "workflows.plot",
     "embed": "workflows.predict",
     "predict": "workflows.predict",
-    "timeline": "workflows.predict",
+    "timeline": "workflows.timeline",
+    "listen": "workflows.listen",
+    "review": "workflows.review",
+    "summary": "workflows.summary",
     "prepare": "workflows.prepare",
     "train": "workflows.train",
     "tune": "workflows.tune",

@@ -12,7 +12,7 @@ from lscnet_jax.audio.finding import _is_audio
 from lscnet_jax.audio.headers import read_header
 from lscnet_jax.audio.microphone import open_microphone
 from lscnet_jax.audio.piped import Source, read_pipe
-from lscnet_jax.audio.recording import Recording
+from lscnet_jax.audio.recording import Recording, check_rate
 from lscnet_jax.errors import AudioError
 
 STANDARD_INPUT = "-"
@@ -38,6 +38,8 @@ def open_source(
 
     Raises `AudioError`, at once or from the blocks.
     """
+    if rate_hz is not None:
+        check_rate(rate_hz)
     if name is None:
         with open_microphone(rate_hz, heed_stop) as source:
             yield source

@@ -24,7 +24,8 @@ def main(command: str | None = None) -> NoReturn:
     """The entry point. A script that stands for one command passes its name."""
     stop = StopSignals()
     argv = [*([command] if command else []), *sys.argv[1:]]
-    if argv and argv[0] in _RESUMABLE:
+    stop.is_success = argv[:1] == ["listen"]
+    if argv and (argv[0] in _RESUMABLE or "--timeline" in argv):
         again = shlex.join(sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv)
         stop.farewell = f"\nStopped, with the work so far saved. To resume:\n  {again}\n"
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]

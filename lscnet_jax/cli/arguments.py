@@ -79,8 +79,18 @@ def _hosts(parser: Parser) -> None:
     group.add_argument("--host-index", type=int, metavar="I", help="this host's number, from 0")
 
 
-def _model(parser: Parser) -> None:
+def _paths(parser: Parser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="audio files or folders")
+
+
+def _deciding(parser: Parser) -> None:
+    parser.add_argument(
+        "--threshold", type=float, metavar="P", help="least probability (default: the model's own)"
+    )
+    parser.add_argument("--closed-set", action="store_true", help="never say unknown")
+
+
+def _model(parser: Parser) -> None:
     parser.add_argument(
         "--model",
         help="a work folder, a bundle, efficientat or FILE.pt (default: the bundled ESC-10 model)",
@@ -122,14 +132,53 @@ def _evaluate(parser: Parser) -> None:
 
 def _predict(parser: Parser) -> None:
     """Label audio files, or find the events in long ones."""
+    _paths(parser)
     _model(parser)
     parser.add_argument("--format", choices=("table", "csv", "json", "raven"), default="table")
-    parser.add_argument("--timeline", action="store_true", help="write each file's events")
     parser.add_argument(
-        "--threshold", type=float, metavar="P", help="least probability (default: the model's own)"
+        "--timeline", action="store_true", help="find events; the same command resumes"
     )
-    parser.add_argument("--closed-set", action="store_true", help="never say unknown")
+    _deciding(parser)
     parser.add_argument("--out", metavar="DIR", help="for output files (timelines: timelines/)")
+
+
+def _listen(parser: Parser) -> None:
+    """Announce events in live audio, as lines of JSON."""
+    parser.add_argument(
+        "source",
+        nargs="?",
+        metavar="SOURCE",
+        help="- for standard input, a file or a named pipe (default: the microphone)",
+    )
+    _model(parser)
+    parser.add_argument(
+        "--rate", type=int, metavar="HZ", help="of raw mono 16-bit PCM, or of the microphone"
+    )
+    _deciding(parser)
+
+
+def _review(parser: Parser) -> None:
+    """Write a page on which you confirm, reject or relabel what a model found."""
+    parser.add_argument(
+        "events",
+        metavar="EVENTS_OR_WORKDIR",
+        help="a timeline folder, a table of events, or a work folder",
+    )
+    parser.add_argument("--out", metavar="PAGE.html", help="default: review.html")
+    parser.add_argument("--max-items", type=int, metavar="N", help="on the page (default: 500)")
+    parser.add_argument("--seed", type=int, metavar="N", help="draw another sample of the events")
+
+
+def _summary(parser: Parser) -> None:
+    """Count events by file, hour or day, as CSV and as a page with charts."""
+    parser.add_argument("events", metavar="EVENTS", help="a timeline folder or a table of events")
+    parser.add_argument("--by", choices=("file", "hour", "day"), help="default: file")
+    parser.add_argument("--out", metavar="PAGE.html", help="also write a page")
+    clock = parser.add_argument_group("by hour or day")
+    clock.add_argument("--utc-offset", metavar="+HH:MM", help="of the results, and of local names")
+    clock.add_argument("--names-utc-offset", metavar="+HH:MM", help="of the recorders' clock")
+    clock.add_argument("--name-pattern", metavar="PATTERN", help="as in %%d%%m%%y_%%H%%M%%S")
+    clock.add_argument("--per-recorder", action="store_true", help="give each its own rows")
 
 
 def _tune(parser: Parser) -> None:
@@ -149,6 +198,7 @@ def _tune(parser: Parser) -> None:
 
 def _embed(parser: Parser) -> None:
     """Write an embedding of each audio file."""
+    _paths(parser)
     _model(parser)
     parser.add_argument("--out", required=True, metavar="FILE.npz")
 
@@ -208,6 +258,9 @@ _COMMANDS: list[Callable[[Parser], None]] = [
     _predict,
     _evaluate,
     _tune,
+    _review,
+    _summary,
+    _listen,
     _prepare,
     _embed,
     _export,
@@ -229,6 +282,17 @@ def _split_overrides(argv: list[str]) -> tuple[list[str], dict[str, str]]:
     return rest, overrides
 
 
+def _with_joined_offsets(argv: list[str]) -> list[str]:
+    """Otherwise argparse takes the value in `--utc-offset -05:00` for a flag."""
+    words: list[str] = []
+    for word in argv:
+        if words and re.fullmatch(r"--(names-)?utc-offset", words[-1]):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = Parser(prog="lscnet", description="Train and use a small sound classifier.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -241,7 +305,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         )
         own.add_argument("--quiet", action="store_true", help="show no progress")
     rest, overrides = _split_overrides(argv or ["--help"])
-    arguments = parser.parse_args(rest)
+    arguments = parser.parse_args(_with_joined_offsets(rest))
     if overrides and not arguments.takes_overrides:
         parser.error(f"{arguments.command} takes no --config settings: a model has its own")
     arguments.overrides = overrides

@@ -132,6 +132,23 @@ def predict(arguments: Namespace) -> int:
     return _list_failures({each.path or "": each.error for each in predictions if each.error})
 
 
+def listen(arguments: Namespace) -> int:
+    _call(lscnet_jax.listen, arguments)
+    return 0
+
+
+def review(arguments: Namespace) -> int:
+    result = _call(lscnet_jax.review, arguments)
+    print(result.page)
+    return _list_failures(result.failed)
+
+
+def summary(arguments: Namespace) -> int:
+    activity = _call(lscnet_jax.summary, arguments)
+    print(activity.table().csv(), end="")
+    return _list_failures(activity.failed)
+
+
 def embed(arguments: Namespace) -> int:
     result = _call(lscnet_jax.embed, arguments)
     if result.paths:

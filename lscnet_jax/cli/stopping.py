@@ -32,6 +32,8 @@ class StopSignals:
 
     def __init__(self) -> None:
         self.farewell = ""
+        self.is_success = False
+        """For a command that runs until it is stopped."""
         self.received: int | None = None
         self._alarm = queue.SimpleQueue[int]()  # Unlike an event, safe to use in a handler.
         self._report_unraisable, sys.unraisablehook = sys.unraisablehook, self._on_unraisable
@@ -64,7 +66,7 @@ class StopSignals:
         with contextlib.suppress(OSError, RuntimeError, ValueError):
             os.write(2, os.fsencode(self.farewell))
             sys.stdout.flush()
-        os._exit(128 + number)
+        os._exit(0 if self.is_success else 128 + number)
 
     def release(self) -> None:
         """The job is over: a signal during Python's own shutdown simply ends it."""

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
 from lscnet_jax.store.outputs import PICTURE_MARK
-from lscnet_jax.tasks.events import Timeline
+from lscnet_jax.tasks.timelines import Timeline
 
 _MOST_LANES, _MOST_TICKS = 25, 12
 _FLOOR_DB = -90

@@ -12,7 +12,8 @@ from lscnet_jax.reporting.timeline_picture import timeline_png
 from lscnet_jax.store import outputs
 from lscnet_jax.store.event_tables import EVENTS, RECORDINGS, EventRow, RecordingRow
 from lscnet_jax.system.files import digest, write_whole
-from lscnet_jax.tasks.events import Event, Timeline
+from lscnet_jax.tasks.events import Event
+from lscnet_jax.tasks.timelines import Timeline
 
 
 def _audacity(events: Sequence[Event]) -> str:

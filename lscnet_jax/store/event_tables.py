@@ -2,8 +2,7 @@
 
 import contextlib
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,14 +16,13 @@ from lscnet_jax.datasets.headings import rank
 from lscnet_jax.datasets.labels import as_text
 from lscnet_jax.datasets.sheet import Column, Sheet, find_header, heading_key, read_sheet
 from lscnet_jax.datasets.table import MAX_TABLE_BYTES
-from lscnet_jax.datasets.times import read_spans
+from lscnet_jax.datasets.times import numbers_in, read_spans
 from lscnet_jax.errors import DataError
 from lscnet_jax.system.files import PathLike
 
 EVENTS, RECORDINGS = "events.csv", "recordings.csv"
 # These columns may have any heading that a table of clips may have.
 _ROLES = {"path": "path", "start_s": "start", "end_s": "end", "label": "label"}
-_TEXT_MARK = re.compile(r"^'(?=\s*[=+\-@]|[\t\r])")
 _LONGEST_S = MAX_HOURS * 3600
 
 
@@ -123,11 +121,6 @@ def _read_columns(path: Path, names: Sequence[str]) -> tuple[Sheet, dict[str, Co
     return sheet, columns
 
 
-def _unmarked(cell: str) -> str:
-    """Text without the apostrophe that kept a spreadsheet from taking it for a formula."""
-    return _TEXT_MARK.sub("", cell)
-
-
 def _plain_numbers(column: Column) -> np.ndarray | None:
     try:
         return np.array(column.cells, float)
@@ -153,25 +146,18 @@ def _refuse_outside(sheet: Sheet, column: Column, values: np.ndarray, most: floa
         )
 
 
-def _probability(cell: str) -> float:
-    """Reads `0.9`, `0,9` and `90%`. Anything else is NaN."""
-    try:
-        return float(cell.removesuffix("%").replace(",", ".")) / (100 if "%" in cell else 1)
-    except ValueError:
-        return np.nan
-
-
-def _probabilities(sheet: Sheet, column: Column) -> np.ndarray:
+def _numbers(sheet: Sheet, column: Column, most: float) -> np.ndarray:
     values = _plain_numbers(column)
     if values is None:
-        values = np.array([_probability(cell) for cell in column.cells])
-    _refuse_outside(sheet, column, values, 1)
+        bare = Column(column.heading, [cell.rstrip("% ") or "0" for cell in column.cells])
+        values = np.array(numbers_in(bare), float) / [100 if "%" in c else 1 for c in column.cells]
+    _refuse_outside(sheet, column, values, most)
     return values
 
 
 def _absolute_paths(column: Column, folder: Path) -> dict[str, str]:
     """Each cell's file. Relative paths all start from the table's folder, or the current one."""
-    written = {cell: Path(_unmarked(cell)) for cell in column.values}
+    written = {cell: Path(cell) for cell in set(column.texts)}
     relative = sorted(path for path in written.values() if not path.is_absolute())
     here = Path.cwd()
     beside, below = (
@@ -189,29 +175,25 @@ def _absolute_paths(column: Column, folder: Path) -> dict[str, str]:
     return {cell: os.path.normpath(base / path) for cell, path in written.items()}
 
 
-def _class_names(column: Column) -> dict[str, str]:
+def _class_names(column: Column) -> list[str]:
     if any(as_text(cell) != cell for cell in column.values):
         raise DataError("it is not UTF-8 text. Save it as 'CSV UTF-8'")
-    return {cell: _unmarked(cell) for cell in column.values}
+    return sorted(set(column.texts), key=natural_order)
 
 
-def _indices(column: Column, meanings: Mapping[str, str], names: Sequence[str]) -> np.ndarray:
-    """For each row, the place in `names` of what its cell means."""
+def _indices(values: Iterable[str], names: Sequence[str]) -> np.ndarray:
     places = {name: place for place, name in enumerate(names)}
-    by_cell = {cell: places[meaning] for cell, meaning in meanings.items()}
-    return np.array([by_cell[cell] for cell in column.cells], int)
+    return np.array([places[value] for value in values], int)
 
 
 def _read_recordings(path: Path) -> dict[str, RecordingRow]:
     with _naming(path):
         sheet, columns = _read_columns(path, RecordingRow._fields)
         paths = _absolute_paths(columns["path"], path.parent)
-        # A length is read as a start, which may be 0 or empty, as a failed file's is.
-        lengths_s = np.array([s for s, _ in read_spans(sheet, columns["seconds"], None, None)])
-        _refuse_outside(sheet, columns["seconds"], lengths_s, _LONGEST_S)
-    rows = zip(columns["path"].cells, lengths_s.tolist(), columns["error"].cells, strict=True)
+        lengths_s = _numbers(sheet, columns["seconds"], _LONGEST_S)
+    rows = zip(columns["path"].texts, lengths_s.tolist(), columns["error"].texts, strict=True)
     return {
-        paths[cell]: RecordingRow(paths[cell], seconds or None, _unmarked(error))
+        paths[cell]: RecordingRow(paths[cell], seconds or None, error)
         for cell, seconds, error in rows
     }
 
@@ -224,17 +206,17 @@ def read_event_tables(events: PathLike) -> EventTable:
         sheet, columns = _read_columns(path, EventRow._fields)
         start_s, end_s = _times_s(sheet, columns["start_s"], columns["end_s"])
         _refuse_outside(sheet, columns["end_s"], end_s, _LONGEST_S)
-        probability = _probabilities(sheet, columns["probability"])
+        probability = _numbers(sheet, columns["probability"], 1)
         paths = _absolute_paths(columns["path"], path.parent)
-        labels = _class_names(columns["label"])
+        classes = _class_names(columns["label"])
 
     # Another table in that folder may be of other recordings.
     has_list = path.name.lower() == EVENTS and path.with_name(RECORDINGS).exists()
     recordings = {file: RecordingRow(file) for file in paths.values()}
     recordings |= _read_recordings(path.with_name(RECORDINGS)) if has_list else {}
-    files, classes = sorted(recordings), sorted(set(labels.values()), key=natural_order)
-    recording_index = _indices(columns["path"], paths, files)
-    class_index = _indices(columns["label"], labels, classes)
+    files = sorted(recordings)
+    recording_index = _indices((paths[cell] for cell in columns["path"].texts), files)
+    class_index = _indices(columns["label"].texts, classes)
     order = np.lexsort((end_s, class_index, start_s, recording_index))
     return EventTable(
         path,

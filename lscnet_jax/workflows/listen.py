@@ -5,18 +5,16 @@ import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from lscnet_jax.audio.sources import STANDARD_INPUT, open_source
 from lscnet_jax.config import parts
-from lscnet_jax.errors import AudioError, ConfigError, DataError, Interrupted
+from lscnet_jax.errors import AudioError, DataError, Interrupted
 from lscnet_jax.inference.classifier import Classifier
 from lscnet_jax.system.files import PathLike
 from lscnet_jax.system.interrupts import deferred_signals
 from lscnet_jax.system.progress import log
 from lscnet_jax.tasks.events import Event
 
-_WARM_UP_HZ = 16000
+_ANY_RATE_HZ = 16000
 
 
 class Notice(NamedTuple):
@@ -75,15 +73,11 @@ def listen(
     is that of raw PCM or the microphone, in Hz. However listening ends, the open events end
     first. After Ctrl-C or SIGTERM it then raises `KeyboardInterrupt`.
     """
-    if rate is not None and not 100 <= rate <= 2_000_000:
-        raise ConfigError(f"--rate is in Hz, from 100 to 2,000,000, and not {rate}.")
     path = None if source is None else os.path.expanduser(source)  # noqa: PTH111
     name = {None: "the microphone", STANDARD_INPUT: "standard input"}.get(path, path)
     classifier = Classifier.load(model, fold=fold, code=code, cache=cache)
-    # Compile now, and not while the first event waits to be announced.
-    rehearsal = classifier.stream(_WARM_UP_HZ, threshold=threshold, closed_set=closed_set)
-    rehearsal.push(np.zeros(_WARM_UP_HZ, np.float32))
-    rehearsal.close()
+    # A first stream compiles the model. Do that now, and not while audio waits in the pipe.
+    classifier.stream(_ANY_RATE_HZ, threshold=threshold, closed_set=closed_set)
 
     def heed_stop() -> None:
         if signals:

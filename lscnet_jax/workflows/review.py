@@ -91,11 +91,9 @@ def review(
     selection = _select(events, int(max_items), seed, cache)
     shown, unreadable = _excerpts(selection.items)
     failed = selection.failed | unreadable
-    causes = [one_line(f"{path}: {cause}") for path, cause in failed.items()]
     if failed and not shown:
+        causes = [one_line(f"{path}: {cause}") for path, cause in failed.items()]
         raise DataError(f"Nothing in {events} can be heard. {some(causes, 3)}.")
-    for cause in causes:
-        log.warning("Cannot read %s", cause)
 
     identity = digest([str(page.path), str(as_path(events)).removesuffix(EVENTS).rstrip("/\\")])
     selection = dataclasses.replace(selection, failed=failed)

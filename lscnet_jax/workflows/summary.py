@@ -12,7 +12,7 @@ from lscnet_jax.reporting.page_files import PageFile
 from lscnet_jax.reporting.tables import one_line
 from lscnet_jax.store.event_tables import read_event_tables
 from lscnet_jax.system.files import PathLike
-from lscnet_jax.system.progress import log
+from lscnet_jax.system.progress import log, some
 
 
 def summary(
@@ -43,10 +43,9 @@ def summary(
 
     table = with_lengths(read_event_tables(events))
     failed, usable = table.failures, without_empty_failures(table)
-    for path, cause in failed.items():
-        log.warning("%s", one_line(f"{path} adds no recorded time: {cause}"))
     if not usable.recordings:
-        raise DataError(f"{events} names no recording that could be read.")
+        causes = [one_line(f" {path}: {cause}") for path, cause in failed.items()]
+        raise DataError(f"{events} names no recording that could be read.{some(causes, 3)}")
     if by == "file":
         activity = counts.count_by_file(table)
     else:

@@ -16,7 +16,8 @@ from lscnet_jax.store.event_tables import EVENTS, EventRow, RecordingRow
 from lscnet_jax.store.timeline_journal import Journal, Record, open_journal, stamp_of
 from lscnet_jax.system.files import PathLike, as_path, digest
 from lscnet_jax.system.progress import log, some
-from lscnet_jax.tasks.events import Event, Timeline
+from lscnet_jax.tasks.events import Event
+from lscnet_jax.tasks.timelines import Timeline
 
 
 class _Job(NamedTuple):

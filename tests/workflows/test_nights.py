@@ -14,7 +14,8 @@ from lscnet_jax import cli
 from lscnet_jax.errors import AudioError, StoreError
 from lscnet_jax.reporting.timeline_picture import timeline_png
 from lscnet_jax.store.timeline_journal import JOURNAL
-from lscnet_jax.tasks.events import Event, Timeline
+from lscnet_jax.tasks.events import Event
+from lscnet_jax.tasks.timelines import Timeline
 from tests import support
 from tests.support import RATE, read_csv, snapshot, sound
 
@@ -71,8 +72,12 @@ def test_the_tables_hold_every_file_and_name_a_bad_one(nights, workdir, capsys):
         (os.path.relpath(row["path"]), float(row["start_s"]), float(row["end_s"]), row["label"])
         for row in read_csv("out/events.csv")
     ] == alone
-    assert listed("recordings.csv", "seconds") == {"bad": ""} | {Path(n).stem: "2.5" for n in nights}
-    assert sorted(p.suffix for p in Path("out").glob("night*")) == sorted([".csv", ".png", ".txt"] * 4)
+    assert listed("recordings.csv", "seconds") == {"bad": ""} | {
+        Path(n).stem: "2.5" for n in nights
+    }
+    assert sorted(p.suffix for p in Path("out").glob("night*")) == sorted(
+        [".csv", ".png", ".txt"] * 4
+    )
     assert lscnet_jax.summary("out").tally.events.sum() == len(alone)
 
 
