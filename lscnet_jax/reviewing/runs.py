@@ -9,7 +9,7 @@ from etils import epath
 from lscnet_jax.datasets.labels import as_text
 from lscnet_jax.errors import StoreError
 from lscnet_jax.evaluation.out_of_fold import OutOfFold
-from lscnet_jax.preparation.preparing import read_requested
+from lscnet_jax.preparation.requests import read_requested
 from lscnet_jax.reviewing.items import Item, Selection
 from lscnet_jax.store.run import Run
 from lscnet_jax.system.files import PathLike
