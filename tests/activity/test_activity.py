@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from lscnet_jax import cli
 from lscnet_jax.activity.schedule import read_schedule
 from lscnet_jax.errors import ConfigError, DataError
 from lscnet_jax.store.event_tables import EventRow, read_event_tables
@@ -118,6 +119,13 @@ def test_a_resaved_table_alone_with_a_moved_file():
     assert [row[2:] for row in result.table().rows] == [(1, 0.5, 4, 900), (1, 1, "", "")]
     assert list(result.failed) == [str(here.with_name("b.wav"))]
     assert "no event are unknown" in result.notes[0]
+
+
+def test_the_command_takes_a_negative_offset_and_names_a_bad_file(capsys):
+    found = folder({"/a/20240501_030000.WAV": 60, "/a/notes.wav": None}, [])
+    assert cli.run(["summary", found, "--by", "day", "--utc-offset", "-05:00"]) == 1
+    out, err = capsys.readouterr()
+    assert out.splitlines()[1].startswith("2024-04-30,") and "error: /a/notes.wav: empty" in err
 
 
 def test_neither_command_imports_jax():

@@ -165,24 +165,27 @@ def test_the_manuals_loop_and_a_review_of_its_run(context, sounds, workdir):
     predict, make_page, train, summarise = support.manual_commands("reviewing")
     support.run_command([*predict, "--fold", 1, "--closed-set"])
     tab = open_page(context, support.run_command(make_page).strip())
-    while tab.inner_text("#verdict") == "unreviewed":
-        hour = tab.inner_text("#where")[10]
-        if hour == "3":
+    said = []
+    for number in range(tab.locator("#list div").count() - 1):  # One stays unreviewed.
+        label = tab.inner_text("#label")
+        if number == 0:
             relabel(tab, "whistle")
+            said.append([(label, 0), ("whistle", 1)])
         else:
-            tab.keyboard.press("n" if hour == "2" else "y")
+            tab.keyboard.press("ny"[number % 2])
+            said.append([(label, number % 2)])
     save(tab, "review.csv")
 
-    support.run_command([*train, "--folds", 1, "--config.train.epochs=1"])
+    brief = ["--folds=1", "--config.train.epochs=1", "--config.train.min_steps_per_epoch=1"]
+    support.run_command([*train, *brief])
     catalog = Run.open(epath.Path("runs/reviewed")).catalog
     reviewed = [i for i, entry in enumerate(catalog.entries) if "20240531" in entry.id]
-    assert catalog.classes == ["clicks", "hiss", "tone", "whistle"]
-    assert {tuple(row) for row in catalog.truth(np.array(reviewed)).tolist()} == {
-        (-1, -1, 1, -1),
-        (-1, 1, -1, -1),
-        (0, -1, -1, -1),
-        (-1, -1, 0, 1),
-    }
+    learned = [
+        [(name, value) for name, value in zip(catalog.classes, row, strict=True) if value >= 0]
+        for row in catalog.truth(np.array(reviewed)).tolist()
+    ]
+    assert len(said) >= 3 and sorted(learned) == sorted(said)
+    support.run_command(["tune", "--model", workdir, "--data", "review.csv", "--out", "tuned"])
     assert "2024-05-31T05:00+02:00,tone,1," in support.run_command(summarise)
 
     scored = OutOfFold.of(Run.open(epath.Path("runs/reviewed")))

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import itertools
 import json
@@ -17,7 +18,7 @@ import soundfile
 import lscnet_jax
 from lscnet_jax import cli
 from lscnet_jax.audio.piped import read_pipe
-from lscnet_jax.errors import AudioError, LscnetError
+from lscnet_jax.errors import AudioError
 from tests import support
 from tests.support import RATE, sound
 
@@ -25,6 +26,7 @@ STEREO = np.random.default_rng(0).uniform(-0.5, 0.5, (701, 2))
 PAUSE = np.zeros(RATE, np.float32)
 SCENE = np.concatenate([PAUSE, sound("tone", 99, 1.5), PAUSE, sound("hiss", 99, 2)])
 PCM = (SCENE * 32767).astype("<i2")
+TONE = PCM[RATE : 2 * RATE].tobytes()
 
 
 def encoded(samples, subtype="PCM_16", kind="WAV", rate=RATE):
@@ -99,13 +101,13 @@ def test_what_cannot_be_read_says_why(content, rate, cause):
 
 
 @pytest.fixture(scope="module")
-def model(workdir, tmp_path_factory):
-    return lscnet_jax.export(workdir, out=tmp_path_factory.mktemp("listen") / "model")
+def model(workdir):
+    return ["--model", str(workdir), "--fold", "1"]
 
 
 @pytest.fixture(scope="module")
-def expected(model):
-    events = lscnet_jax.Classifier.load(model).timeline(PCM, sample_rate_hz=RATE).events
+def expected(workdir):
+    events = lscnet_jax.Classifier.load(workdir, fold=1).timeline(PCM, sample_rate_hz=RATE).events
     assert {"tone", "hiss"} <= {event.label for event in events}
     return [event[:3] for event in events]
 
@@ -124,33 +126,50 @@ def ended(lines):
     return sorted(events)
 
 
-def test_files_and_named_pipes_give_the_timelines_events(model, expected):
+def test_files_and_named_pipes_give_the_timelines_events(model, expected, capsys):
     support.write("a.flac", PCM)
     Path("a.raw").write_bytes(PCM.tobytes())
     os.mkfifo("fifo")
     wav = with_size(encoded(np.column_stack([PCM, PCM]) / 32768, "FLOAT"), 0)
     threading.Thread(target=Path("fifo").write_bytes, args=[wav], daemon=True).start()
     for source in (["a.flac"], ["a.raw", "--rate", RATE], ["fifo"]):
-        lines = support.run_command(["listen", *source, "--model", model]).splitlines()
+        lines = support.run_command(["listen", *source, *model]).splitlines()
         assert ended(lines) == expected
-    with pytest.raises(LscnetError, match=r"b\.wav: no such file"):
-        lscnet_jax.listen("b.wav", model)
+    assert cli.run(["listen", "b.wav", *model]) == 2
+    assert "b.wav: no such file" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, "no reader"])
-def test_a_stop_ends_the_open_event_and_exits_0(model, ending):
-    process = support.launch("listen", "-", "--rate", RATE, "--model", model, stdin=subprocess.PIPE)
-    process.stdin.buffer.write(PCM[RATE : 2 * RATE].tobytes())
-    process.stdin.flush()
-    first = process.stdout.readline()  # It comes while the pipe is still open.
-    if ending == "no reader":
-        process.stdout.close()
-        process.stdin.close()
-    else:
-        process.send_signal(ending)
+def test_ctrl_c_ends_the_open_event_and_exits_0(model):
+    with support.launch("listen", "-", "--rate", RATE, *model, stdin=subprocess.PIPE) as process:
+        process.stdin.buffer.write(TONE)
+        process.stdin.flush()
+        first = process.stdout.readline()  # It comes while the pipe is still open.
+        process.send_signal(signal.SIGINT)
         assert [label for *_, label in ended([first, *process.stdout])] == ["tone"]
-    assert process.wait(60) == 0
-    assert process.stderr.read() == f"Listening to standard input at {RATE} Hz.\n"
+        assert process.wait(60) == 0
+        assert process.stderr.read() == f"Listening to standard input at {RATE} Hz.\n"
+
+
+def test_sigterm_in_the_middle_of_a_block_loses_no_event(workdir):
+    Path("a.raw").write_bytes(TONE)
+    notices = []
+
+    def announce(notice):
+        signal.raise_signal(signal.SIGTERM)
+        notices.append((notice.label, notice.end_s))
+
+    with pytest.raises(KeyboardInterrupt):
+        lscnet_jax.listen("a.raw", workdir, fold="1", rate=RATE, announce=announce)
+    assert notices == [("tone", None), ("tone", 1)]
+
+
+def test_a_reader_that_has_gone_is_no_error(model, capsys):
+    Path("a.raw").write_bytes(TONE)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, contextlib.redirect_stdout(pipe):
+        assert cli.run(["listen", "a.raw", "--rate", str(RATE), "--quiet", *model]) == 0
+    assert not capsys.readouterr().err
 
 
 class Microphone:
@@ -179,10 +198,10 @@ def test_a_microphone_is_heard_until_it_is_unplugged(model, expected, monkeypatc
         query_devices=lambda kind: {"default_samplerate": float(RATE)},
     )
     monkeypatch.setitem(sys.modules, "sounddevice", sounddevice)
-    assert cli.run(["listen", "--model", str(model)]) == 2
+    assert cli.run(["listen", *model]) == 2
     out, err = capsys.readouterr()
     assert ended(out.splitlines()) == expected and "the microphone: it has stopped" in err
 
     monkeypatch.setitem(sys.modules, "sounddevice", None)
-    with pytest.raises(LscnetError, match=r"pip install 'lscnet-jax\[microphone\]'"):
-        lscnet_jax.listen(model=model)
+    assert cli.run(["listen", *model]) == 2
+    assert "pip install 'lscnet-jax[microphone]'" in capsys.readouterr().err
