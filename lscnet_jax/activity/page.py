@@ -43,7 +43,7 @@ def _totals_table(heading: str, totals: Iterable[tuple[str, Tally]]) -> Table:
 
 def summary_page(activity: Activity, name: str) -> str:
     total = activity.tally.total()
-    commonest = np.argsort(-total.events, kind="stable").tolist()
+    commonest: list[int] = np.argsort(-total.events, kind="stable").tolist()
     class_rows = [
         (
             activity.classes[index],

@@ -37,7 +37,7 @@ class Schedule:
         repeated_s = np.zeros(len(lengths_s))
         covered_until_s: dict[tuple[str, str, str], float] = {}
         for index in np.lexsort((-lengths_s, self.start_s)):
-            start_s, length_s = self.start_s[index], lengths_s[index]
+            start_s, length_s = float(self.start_s[index]), float(lengths_s[index])
             until_s = covered_until_s.get(self.series[index], start_s)
             repeated_s[index] = min(max(until_s - start_s, 0), length_s)
             covered_until_s[self.series[index]] = max(until_s, start_s + length_s)

@@ -10,6 +10,7 @@ import sys
 import threading
 import types
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -47,7 +48,7 @@ def piped(content, rate=None, sizes=(1, 2, 7, 333)):
     """The rate and samples read from a pipe that gets its next few bytes only once it is empty."""
     reader, writer = os.pipe()
     rest, counts = io.BytesIO(content), itertools.cycle(sizes)
-    with os.fdopen(reader), os.fdopen(writer, "wb", buffering=0) as pipe:
+    with mock.patch("time.sleep"), os.fdopen(reader), os.fdopen(writer, "wb", buffering=0) as pipe:
 
         def feed():
             if not pipe.closed and not pipe.write(rest.read(next(counts))):
