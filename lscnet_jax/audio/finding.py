@@ -21,17 +21,17 @@ _SIGNATURES = (
     rb"\0\0\x01\xba",  # MPEG program streams.
     rb"(?=.*\0)(?:(?:G.{187}){4}|(?:....G.{187}){4})",  # MPEG transport streams.
 )
-_SIGNATURE = re.compile(b"|".join(_SIGNATURES), re.DOTALL)
+SIGNATURE = re.compile(b"|".join(_SIGNATURES), re.DOTALL)
 _SIGNATURE_BYTES = 4 * 192
 
 
-def _is_audio(path: str) -> bool:
+def is_audio(path: str) -> bool:
     if path.lower().endswith(_SUFFIXES):
         return True
     if not Path(path).is_file():
         return False
     with Path(path).open("rb") as file:
-        return bool(_SIGNATURE.match(file.read(_SIGNATURE_BYTES)))
+        return bool(SIGNATURE.match(file.read(_SIGNATURE_BYTES)))
 
 
 def _is_hidden(name: str) -> bool:
@@ -54,7 +54,7 @@ def find_audio(folder: Path) -> list[str]:
                 continue
             if entry.is_dir():
                 visit(entry.path, f"{prefix}{entry.name}/", parents | {real})
-            elif _is_audio(entry.path):
+            elif is_audio(entry.path):
                 found.append(prefix + entry.name)
 
     visit(str(folder), "", frozenset())

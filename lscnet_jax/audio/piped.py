@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
-from lscnet_jax.audio.finding import _SIGNATURE
-from lscnet_jax.audio.sample_sizes import _METADATA
+from lscnet_jax.audio.finding import SIGNATURE
+from lscnet_jax.audio.sample_sizes import METADATA
 from lscnet_jax.errors import AudioError
 
 POLL_S = 0.1
@@ -137,7 +137,7 @@ def _skip_trailer(pipe: _Pipe, promised: int) -> bool:
     # Not every writer pads a chunk of odd size.
     for padding in {0, promised % 2}:
         following = pipe.peek(padding + 12)[padding:]
-        if _METADATA.match(following) or _starts_wav(following):
+        if METADATA.match(following) or _starts_wav(following):
             pipe.skip(padding)
             while (following := pipe.peek(12)) and not _starts_wav(following):
                 size = int.from_bytes(following[4:8], "little")
@@ -171,7 +171,7 @@ def read_pipe(descriptor: int, rate_hz: int | None, heed_stop: Callable[[], None
     if _starts_wav(head := pipe.peek(12)):
         encoding, promised = _read_header(pipe)
         return Source(encoding.rate_hz, _wav_blocks(pipe, encoding, promised))
-    if _SIGNATURE.match(head):
+    if SIGNATURE.match(head):
         raise AudioError(f"it is neither WAV nor raw PCM. {_CONVERT}")
     if rate_hz is None:
         raise AudioError(

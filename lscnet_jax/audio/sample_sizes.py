@@ -11,7 +11,7 @@ from lscnet_jax.audio.decoded import Span
 from lscnet_jax.audio.spans import before_tags, has_only_zeros, read_at
 from lscnet_jax.errors import AudioError
 
-_METADATA = re.compile(
+METADATA = re.compile(
     rb"LIST|list|id3 |ID3[ \2-\4]|guan|wamd|cue |bext|iXML|axml|_PMX|smpl|JUNK|junk|PAD |FLLR"
     rb"|ANNO|NAME|MARK|COMT|APPL|info|free"
 )
@@ -109,7 +109,7 @@ def _samples_go_on(file: BinaryIO, start: int, size: int, end: int, layout: _Lay
         following = read_at(file, position, 12)
         if UNCOMPRESSED.match(following):
             raise AudioError("it is several files joined byte by byte: split it, or join the sound")
-        if _METADATA.match(following) or _chunks_fill(file, position, end, layout):
+        if METADATA.match(following) or _chunks_fill(file, position, end, layout):
             return False
     return end - start - size > _STRAY_BYTES
 
@@ -117,7 +117,7 @@ def _samples_go_on(file: BinaryIO, start: int, size: int, end: int, layout: _Lay
 def _before_metadata(file: BinaryIO, start: int, end: int, layout: _Layout) -> int:
     """Where samples of unknown size end."""
     start = max(start, end - _SEARCH_BYTES)
-    for name in _METADATA.finditer(read_at(file, start, end - start)):
+    for name in METADATA.finditer(read_at(file, start, end - start)):
         position = start + name.start()
         if re.match(rb"ID3[\2-\4]", name[0]):
             if read_at(file, position + 4, 3) == bytes(3):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lscnet_jax.audio.finding import _is_audio
+from lscnet_jax.audio.finding import is_audio
 from lscnet_jax.audio.headers import read_header
 from lscnet_jax.audio.microphone import open_microphone
 from lscnet_jax.audio.piped import Source, read_pipe
@@ -53,7 +53,7 @@ def open_source(
         raise AudioError("no such file")
     elif Path(name).is_dir():
         raise AudioError("it is a folder, which is a job for `predict --timeline`")
-    elif Path(name).is_file() and _is_audio(name):
+    elif Path(name).is_file() and is_audio(name):
         own_hz = read_header(name).rate_hz
         yield Source(own_hz, _file_blocks(name, own_hz, heed_stop))
     else:

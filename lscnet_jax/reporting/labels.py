@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from lscnet_jax.audio.decoders import decode
+from lscnet_jax.audio.headers import read_header
 from lscnet_jax.errors import AudioError
 from lscnet_jax.inference.answers import Prediction
 from lscnet_jax.reporting.raven import selection_table
@@ -65,7 +65,7 @@ def format_events(results: Mapping[str, list[Event] | AudioError], form: str) ->
         events = {
             path: found for path, found in results.items() if not isinstance(found, AudioError)
         }
-        headers = {path: decode(path, 0, None)[:2] for path in events}
+        headers = {path: read_header(path) for path in events}
         top_hz = min((rate_hz / 2 for rate_hz, _ in headers.values()), default=0)
         lengths_s = {path: seconds for path, (_, seconds) in headers.items()}
         return selection_table(events, lengths_s, low_hz=0, high_hz=top_hz)

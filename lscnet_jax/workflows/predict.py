@@ -1,19 +1,15 @@
-"""Labels, timelines and embeddings for files and folders."""
+"""Labels and embeddings for files and folders."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
 
-from lscnet_jax.audio.finding import expand
 from lscnet_jax.config import parts
-from lscnet_jax.errors import AudioError, ConfigError
+from lscnet_jax.errors import ConfigError
 from lscnet_jax.inference.answers import Prediction
 from lscnet_jax.inference.classifier import Classifier, Embeddings
 from lscnet_jax.store import outputs
 from lscnet_jax.system.files import PathLike, as_path, whole_file
-from lscnet_jax.system.progress import log
-from lscnet_jax.tasks.events import Event
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -32,38 +28,6 @@ def predict(
     return Classifier.load(model, fold=fold, code=code, cache=cache).predict(
         paths, threshold=threshold, closed_set=closed_set
     )
-
-
-def timeline(
-    paths: Paths,
-    model: PathLike | None = None,
-    *,
-    out: PathLike = "timelines",
-    fold: str | None = None,
-    threshold: float | None = None,
-    code: parts.Code = None,
-    cache: PathLike | None = None,
-) -> dict[str, list[Event] | AudioError]:
-    """Each file's events, or why it has none. `out` gets a CSV, labels and a picture of each."""
-    from lscnet_jax.reporting.timelines import TimelineFiles
-
-    classifier = Classifier.load(model, fold=fold, code=code, cache=cache)
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    files = [file for path in listed for file in expand(path)]
-    targets = {file: TimelineFiles.of(file, as_path(out)) for file in files}
-    for target in targets.values():
-        target.refuse_foreign()
-    results: dict[str, list[Event] | AudioError] = {}
-    for file, target in targets.items():
-        try:
-            found = classifier.timeline(file, threshold=threshold)
-        except AudioError as error:
-            results[file] = error
-            continue
-        target.write(found)
-        log.info("Wrote %s", ", ".join(map(str, target)))
-        results[file] = found.events
-    return results
 
 
 def embed(
