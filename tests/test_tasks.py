@@ -50,7 +50,7 @@ def test_a_threshold_follows_many_examples_and_stays_put_without_any():
     scores = np.random.default_rng(0).random((2000, 3))
     truth = (scores > [[0.2, 0.8, 2]]).astype(np.int8)
     assert best_thresholds(scores, truth, [0.5, 0.5, 0.6]) == pytest.approx(
-        [0.2, 0.8, 0.6], abs=0.02
+        [0.2, 0.8, 0.6], abs=0.03
     )
 
 

@@ -170,7 +170,7 @@ class TrainConfig(Section):
     min_steps_per_epoch: int = between(8, 1, 100_000)
     embedded_examples: int = between(1000, 0, 1_000_000)
     balance_classes: bool = True
-    optimizer: str = one_of("adam", "adam", "sgd", or_own=True)
+    optimizer: str = one_of("adam", "adam", "muon", "sgd", or_own=True)
     learning_rate: float = between(0.005, 1e-8, 10)
     schedule: str = one_of("cosine", "cosine", "constant")
     warmup_fraction: float = between(0.15, 0, 0.9)

@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 from lscnet_jax.features import efficientat as front_end
 from lscnet_jax.models.efficientat import architecture
-from lscnet_jax.models.efficientat.network import EfficientAT
+from lscnet_jax.models.efficientat.network import EfficientAT, Embedded
 from lscnet_jax.models.efficientat.operations import hard_swish
 from lscnet_jax.models.kernels import Batch, Image
 from lscnet_jax.models.levels import power_of
@@ -16,13 +16,13 @@ from lscnet_jax.models.network import Network
 
 LEAST_FRAMES = 300
 """Trained on ten seconds, the network misjudges an input of less than three."""
-_LOUDEST_FRAME = 10**3.4  # Its power, about as in AudioSet.
+_LOUDEST_FRAME = 10**3.9  # Its power, about as in AudioSet.
 _LEAST_LOUDEST_FRAME = 1e-6  # A fainter window is not amplified any further.
 
 
 class _OnEfficientAT(Network):
     @nn.nowrap
-    def makers_embedding(self, x: Image) -> Array:
+    def body_output(self, x: Image, least_repeats: int = 1) -> Embedded:
         power = power_of(x)
         if self.config.level == "relative":
             by_frame = (power / front_end.emphasis_by_band()[None, None, :, None]).sum(
@@ -30,7 +30,7 @@ class _OnEfficientAT(Network):
             )
             loudest = jnp.maximum(by_frame.max(axis=1, keepdims=True), _LEAST_LOUDEST_FRAME)
             power *= _LOUDEST_FRAME / loudest
-        repeats = math.ceil(LEAST_FRAMES / x.shape[1])
+        repeats = max(math.ceil(LEAST_FRAMES / x.shape[1]), least_repeats)
         x = jnp.concatenate([front_end.normalise(power)] * repeats, axis=1)
         return EfficientAT(self.config.width, self.config.tuned_blocks, name="body")(x)
 
@@ -45,7 +45,7 @@ class Tagger(_OnEfficientAT):
 
     @nn.nowrap
     def embed(self, x: Image, batch: Batch | None) -> Image:
-        return self.makers_embedding(x)[:, None, None]
+        return self.body_output(x).embedding[:, None, None]
 
     @nn.nowrap
     def head(self, embedding: Array) -> Array:
@@ -53,13 +53,15 @@ class Tagger(_OnEfficientAT):
 
 
 class Pretrained(_OnEfficientAT):
-    """A new head learns from the makers' embedding and their hidden layer, on a log scale."""
+    """A new head learns from the embedding, the hidden layer and the last blocks' summaries."""
 
     @nn.nowrap
     def embed(self, x: Image, batch: Batch | None) -> Image:
-        embedding = self.makers_embedding(x)
-        # Both have long upper tails, and neither falls below hard swish's least value, -0.375.
-        both = jnp.log(jnp.concatenate([embedding, self.hidden(embedding)], axis=-1) + 0.5)
-        mean = self.variable("normalisation", "mean", jnp.zeros, both.shape[-1:]).value
+        # Heard twice, a window is nearer to the network's ten seconds, and its edges matter less.
+        embedding, summaries = self.body_output(x, least_repeats=2)
+        joined = jnp.concatenate([embedding, self.hidden(embedding), summaries], axis=-1)
+        # All have long upper tails, and none falls below hard swish's least value, -0.375.
+        logs = jnp.log(joined + 0.5)
+        mean = self.variable("normalisation", "mean", jnp.zeros, logs.shape[-1:]).value
         scale = self.variable("normalisation", "scale", jnp.ones, (1,)).value
-        return ((both - mean[None]) / scale[None])[:, None, None]
+        return ((logs - mean[None]) / scale[None])[:, None, None]

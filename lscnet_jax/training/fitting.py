@@ -49,13 +49,21 @@ def _pretrained(config: Config, catalog: Catalog, is_timed: bool) -> dict[str, V
     frame_s = config.features.frame_seconds
     chosen: dict[str, Value] = {
         "train.window_frames": round(_pretrained_window_s(catalog, frame_s, is_timed) / frame_s),
-        "train.embedded_examples": min(max(4000, 8 * len(catalog.entries)), 200_000)
-        if is_timed
-        else 1000,
-        "augment.lowpass_probability": 0.3 if is_timed else 0.7,
     }
+    if is_timed:
+        chosen["train.embedded_examples"] = min(max(4000, 8 * len(catalog.entries)), 200_000)
+    else:
+        chosen["train.embedded_examples"] = min(2 * len(catalog.entries), 500)
     if config.model.tuned_blocks:
         chosen |= {"train.learning_rate": 3e-4, "train.epochs": 10, "train.batch_size": 16}
+    elif not is_timed:  # The network has had its own augmentation, but not for other rates.
+        chosen |= {
+            "augment.lowpass_probability": 1.0,
+            "augment.mixing": "none",
+            "augment.stretch": 0.0,
+            "augment.shift_bands": 0.0,
+            "augment.colour_db": 0.0,
+        }
     return chosen
 
 

@@ -26,8 +26,9 @@ from lscnet_jax.training.survey import Survey
 
 _BATCH, _LEARNING_RATE = 128, 3e-3
 _ROUND_STEPS, _LEAST_ROUNDS, _VISITS = 50, 8, 15
+_AUGMENTED_WEIGHT = 0.2  # Of all augmented examples, over that of the clips as they are.
 _SOFTMAX_DECAY = 0.03
-_SIGMOID_DECAY = 0.8  # Shared by the classes, since each has fewer examples the more there are.
+_SIGMOID_DECAY = 1.6  # Shared by the classes, since each has fewer examples the more there are.
 Head = dict[str, Array]
 
 
@@ -111,11 +112,13 @@ class FrozenStart:
 
     def _table(self, split: Split) -> _Table:
         clips, tables = self._run.catalog.in_folds(split.train), []
+        is_timed = self._run.blueprint.is_timed
         if self._augmented:
             is_ours = np.isin(self._augmented.clips, clips).all(axis=1)
             embeddings, targets, _ = (each[is_ours] for each in self._augmented)
-            tables.append(_Table(embeddings, targets, np.ones(len(targets))))
-        if not self._run.blueprint.is_timed:  # A timed network learns from scenes alone.
+            weight = 1.0 if is_timed else _AUGMENTED_WEIGHT * len(clips) / max(len(targets), 1)
+            tables.append(_Table(embeddings, targets, np.full(len(targets), weight)))
+        if not is_timed:  # A timed network learns from scenes alone.
             tables.append(self._own_windows(clips))
         if not sum(len(each.weights) for each in tables):
             raise ConfigError(

@@ -18,16 +18,35 @@ _ELEMENTWISE = {
     "adam": optax.adam,
     "sgd": functools.partial(optax.sgd, momentum=0.9, nesterov=True),
 }
+_MUON_RATE, _MUON_DECAY = 6.0, 0.03  # The rate is relative to Adam's.
+
+
+def _muon(learning_rate: ArrayLike) -> optax.GradientTransformation:
+    """Orthogonalised momentum (Jordan et al., 2024) for convolutions, and Adam for the rest."""
+    as_matrix = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 2), output_axis=3)
+
+    def matrices(params: optax.Params) -> object:
+        return jax.tree.map(lambda x: as_matrix if x.ndim == 4 else None, params)
+
+    return optax.contrib.muon(
+        _MUON_RATE * learning_rate,
+        weight_decay=_MUON_DECAY,
+        adam_learning_rate=learning_rate,
+        muon_weight_dimension_numbers=matrices,
+    )
+
+
+_BUILT_IN = _ELEMENTWISE | {"muon": _muon}
 
 
 class Optimiser(NamedTuple):
-    """Updates a flat vector of parameters. The user's own sees them as Flax names them."""
+    """Updates a flat vector of parameters. All but the elementwise see them as Flax does."""
 
     name: str
     shapes: Variables
 
     def _at(self, learning_rate: ArrayLike) -> optax.GradientTransformation:
-        make: Callable[..., object] = _ELEMENTWISE.get(self.name) or parts.find(self.name)
+        make: Callable[..., object] = _BUILT_IN.get(self.name) or parts.find(self.name)
         if not isinstance(made := make(learning_rate), optax.GradientTransformation):
             raise ConfigError(
                 f"train.optimizer={self.name} must take a learning rate and return an "

@@ -172,11 +172,14 @@ def test_several_labels_are_learned_scored_and_compared():
 def test_annotated_recordings_are_scored_out_of_fold():
     for seed in range(3):
         write_street(f"night{seed}", 10 * seed, turns=4)
-        with Path(f"night{seed}.csv").open(
-            "a"
-        ) as table:  # A third class, so that the step is the same.
-            table.write(f"\nnight{seed}.wav,0,0.3,hum")
-    results = train([f"night{seed}.csv" for seed in range(3)], TINY, overrides=LONGER, workdir="w")
+        # A third class, so that the compiled step is the other tests'.
+        samples = soundfile.read(f"night{seed}.wav")[0]
+        samples[: RATE // 2] += sound("hiss", seed) / 3
+        write(f"night{seed}.wav", samples)
+        with Path(f"night{seed}.csv").open("a") as table:
+            table.write(f"\nnight{seed}.wav,0,0.5,hiss")
+    tables = [f"night{seed}.csv" for seed in range(3)]
+    results = train(tables, TINY, overrides={"train.epochs": 60}, workdir="w")
     tones = results["events"]["classes"]["tone"]
     assert results["task"] == "events" and tones["found"] == tones["references"] == 9
     assert tones["segment"]["f1"] > 0.6 and len(read_csv("w/predictions.csv")) == 3

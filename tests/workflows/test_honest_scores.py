@@ -127,7 +127,7 @@ def test_unlearned_classes_and_silence_stay_out_of_the_temperature():
     found = predictions("split by file", by_fold, [0, 1] * 5 + [2] * 20 + [0] * 20 + [0, 1] * 5)
     expected = single.fit_temperature(np.array(fair * 2), np.eye(3)[[0, 1] * 10])
     assert found.rule().temperature == pytest.approx(expected) and expected < 1
-    assert dataclasses.replace(found, training_folds={"1": [], "2": []}).temperature() == 1
+    assert dataclasses.replace(found, training_folds={"1": [], "2": []}).rule().temperature == 1
 
 
 def test_one_recording_a_class_leaves_the_temperature_alone():

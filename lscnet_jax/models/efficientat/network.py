@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from lscnet_jax.models import kernels
@@ -12,6 +13,15 @@ from lscnet_jax.models.efficientat import architecture, cpu_operations, operatio
 from lscnet_jax.models.efficientat.architecture import BlockShape
 from lscnet_jax.models.efficientat.operations import Affine, hard_swish, relu
 from lscnet_jax.models.kernels import Image
+
+
+_SUMMARISED_BLOCKS = 3
+
+
+class Embedded(NamedTuple):
+    embedding: Float[Array, "batch embedding"]
+    summaries: Float[Array, "batch channels"]
+    """The means that the last blocks' gates see. They keep detail that AudioSet had no use for."""
 
 
 class _Layer(nn.Module):
@@ -53,15 +63,18 @@ def _dense(x: Array, layer: Affine) -> Array:
     return layer.add_bias(x @ layer.kernel)
 
 
-def _run_block(run: ModuleType, x: Image, shape: BlockShape, layers: _BlockLayers) -> Image:
+def _run_block(
+    run: ModuleType, x: Image, shape: BlockShape, layers: _BlockLayers
+) -> tuple[Image, Array | None]:
+    """The block's output, and the means that its gate sees."""
     activation = hard_swish if shape.hard_swish else relu
     y = run.expand_and_filter(x, layers.expand, layers.depthwise, shape.stride, activation)
-    gains = None
+    means = gains = None
     if layers.gate:
-        squeeze, excite = layers.gate
-        gains = jax.nn.sigmoid(_dense(relu(_dense(run.channel_means(y), squeeze)), excite))
+        (squeeze, excite), means = layers.gate, run.channel_means(y)
+        gains = jax.nn.sigmoid(_dense(relu(_dense(means, squeeze)), excite))
     y = run.project(y, gains, layers.project)
-    return x + y if shape.stride == 1 and x.shape[-1] == shape.outputs else y
+    return x + y if shape.stride == 1 and x.shape[-1] == shape.outputs else y, means
 
 
 class EfficientAT(nn.Module):
@@ -75,7 +88,7 @@ class EfficientAT(nn.Module):
     """How many blocks gradients reach, from the last. The first and last layers count as blocks."""
 
     @nn.compact
-    def __call__(self, x: Image) -> Float[Array, "batch embedding"]:
+    def __call__(self, x: Image) -> Embedded:
         shapes = architecture.block_shapes(self.width)
         channels = [architecture.stem_channels(self.width), *(each.outputs for each in shapes)]
         stem = _Layer((3, 3, 1, channels[0]), name="stem")()
@@ -88,12 +101,17 @@ class EfficientAT(nn.Module):
         frozen = len(stages) - self.tuned_blocks
         stem, *blocks, last = [*jax.lax.stop_gradient(stages[:frozen]), *stages[frozen:]]
 
-        def embed(run: ModuleType, x: Image) -> Array:
-            x = run.stem(x, stem)
+        def embed(run: ModuleType, x: Image) -> Embedded:
+            x, summaries = run.stem(x, stem), []
             for shape, layers in zip(shapes, blocks, strict=True):
-                x = _run_block(run, x, shape, layers)
-            return run.channel_means(hard_swish(run.pointwise(x, last)))
+                x, means = _run_block(run, x, shape, layers)
+                summaries.append(means)
+            return Embedded(
+                run.channel_means(hard_swish(run.pointwise(x, last))),
+                jnp.concatenate(summaries[-_SUMMARISED_BLOCKS:], axis=-1),
+            )
 
-        if kernels.is_tuned_for_cpu():
-            return jax.lax.map(lambda example: embed(cpu_operations, example[None])[0], x)
-        return embed(operations, x)
+        if not kernels.is_tuned_for_cpu():
+            return embed(operations, x)
+        by_example = jax.lax.map(lambda example: embed(cpu_operations, example[None]), x)
+        return Embedded(*(each[:, 0] for each in by_example))
