@@ -13,7 +13,7 @@ from lscnet_jax.reporting.tables import Table
 _USUAL = [stages.separate, stages.prepare, stages.train, stages.evaluate, stages.predict]
 _STAGES = {
     stage.__name__: stage
-    for stage in (*_USUAL, stages.gpu, budgets.startup, budgets.timeline, budgets.scale)
+    for stage in (*_USUAL, stages.embed, budgets.startup, budgets.timeline, budgets.scale)
 }
 
 

@@ -4,13 +4,14 @@ Input is NCHW, with time as height and frequency as width. BatchNorm is folded, 
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lscnet_jax.models.efficientat.architecture import BlockShape, block_shapes
-from lscnet_jax.models.efficientat.weights import Layer, Pretrained
+from lscnet_jax.models.efficientat.weights import Layer
 
 
 def _convolution(layer: Layer, stride: int = 1, *, depthwise: bool = False) -> nn.Conv2d:
@@ -50,9 +51,9 @@ class Block(nn.Module):
         return x + self.steps(x) if self.is_residual else self.steps(x)
 
 
-def twin_of(pretrained: Pretrained) -> nn.Sequential:
+def twin_of(layers: Mapping[str, Any], width: float) -> nn.Sequential:
     """Spectrograms to embeddings."""
-    layers, shapes = pretrained.network, block_shapes(pretrained.width)
+    shapes = block_shapes(width)
     return nn.Sequential(
         nn.Sequential(_convolution(layers["stem"], 2), nn.Hardswish(inplace=True)),
         *(Block(layers[f"block{number}"], shape) for number, shape in enumerate(shapes, 1)),

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import json
+import os
 import platform
 import re
 import subprocess
@@ -18,6 +19,7 @@ from lscnet_jax.system.workers import cores
 
 ROOT = Path(__file__).parent.parent
 OURS = "lscnet-jax"
+_OURS_ALONE = ("OPENBLAS_", "MALLOC_", "XLA_", "JAX_", "PJRT_", "LSCNET_")
 
 
 class Setup(NamedTuple):
@@ -46,10 +48,15 @@ def _resident_mb(parent: psutil.Process) -> float:
     return 0
 
 
-def whole_process(*arguments: Any) -> Timing:
+def _peers_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(_OURS_ALONE)}
+
+
+def whole_process(*arguments: Any, is_peer: bool = False) -> Timing:
     """Time a Python command from start to exit."""
     start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
-    child = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    environment = _peers_environment() if is_peer else None
+    child = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True)
     watched, peak_mb = psutil.Process(child.pid), 0.0
     while True:
         peak_mb = max(peak_mb, _resident_mb(watched))
@@ -71,7 +78,7 @@ def call(function: str, *arguments: Any) -> Timing:
     plain = [str(each) if isinstance(each, Path) else each for each in arguments]
     tuning = "import lscnet_jax; lscnet_jax.tune_process(); " if module == "ours" else ""
     program = f"{tuning}from benchmarks.{module} import {name}; print({name}(*{plain}))"
-    timing = whole_process("-c", program)
+    timing = whole_process("-c", program, is_peer=module != "ours")
     last = timing.output.splitlines()[-1]
     return timing if last == "None" else timing._replace(seconds=float(last))
 
@@ -114,15 +121,27 @@ def race(
     }
 
 
-def hardware() -> dict[str, Any]:
+def _processor() -> str:
     info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return info.read_text() if info.exists() else ""
+
+
+def has_bfloat16() -> bool:
+    return bool(re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", _processor()))
+
+
+def hardware() -> dict[str, Any]:
+    name = re.search(r"model name\s*: (.*)", _processor())
     installed = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
     return {
         "processor": name[1] if name else platform.processor(),
+        "bfloat16": has_bfloat16(),
         "cores": cores(),
         "python": platform.python_version(),
-        **{name: installed.get(name) for name in ("jax", "torch", "librosa", "scipy")},
+        **{
+            name: installed.get(name)
+            for name in ("jax", "torch", "onnxruntime", "librosa", "scipy")
+        },
         **json.loads(whole_process("-c", _PROBE).output),
     }
 

@@ -1,5 +1,6 @@
 """Our side of the stages that are timed inside a process."""
 
+import math
 import tempfile
 from collections.abc import Sequence
 
@@ -8,7 +9,9 @@ import numpy as np
 import lscnet_jax
 from benchmarks.measure import fastest
 from lscnet_jax.config import Config
+from lscnet_jax.config.sections import EFFICIENTAT, EFFICIENTAT_FEATURES, TAGGER
 from lscnet_jax.models.blueprint import Blueprint
+from lscnet_jax.models.variables import Variables
 from lscnet_jax.store.bundle import Card, History, Member, TrainedModel, write_bundle
 from lscnet_jax.store.run import Run
 from lscnet_jax.system.files import as_path
@@ -72,3 +75,36 @@ def evaluate(settings: dict[str, object], data: str) -> float:
 
 def write_model(settings: dict[str, object], out: str) -> None:
     write_bundle(as_path(out), untrained(Config().override(settings)))
+
+
+def random_efficientat(width: float) -> Variables:
+    import jax
+
+    from lscnet_jax.models.efficientat.network import EfficientAT
+
+    example, rng = np.zeros((1, 32, 32, 1), np.float32), np.random.default_rng(0)
+    shapes = jax.eval_shape(EfficientAT(width).init, jax.random.key(0), example)["params"]
+
+    def draw(like: jax.ShapeDtypeStruct) -> np.ndarray:
+        return rng.normal(0, max(math.prod(like.shape[:-1]), 4) ** -0.5, like.shape).astype("f4")
+
+    return jax.tree.map(draw, shapes)
+
+
+def embed(width: float, shape: list[int]) -> float:
+    """Through the scorer that `predict` and the frozen start use, with the tagger's head too."""
+    from lscnet_jax.inference.scoring import Scorer
+    from lscnet_jax.models.families import shapes_of
+
+    features = {"inputs": EFFICIENTAT, **EFFICIENTAT_FEATURES}
+    model = {"architecture": TAGGER, "width": width, "level": "absolute"}
+    config = Config().override({"features": features, "model": model})
+    blueprint = Blueprint(config.features, config.model, shape[1], 527)
+    heads = {
+        name: {part: np.zeros(like.shape, like.dtype) for part, like in layer.items()}
+        for name, layer in shapes_of(blueprint)["params"].items()
+        if name != "body"
+    }
+    scorer = Scorer(blueprint, [{"params": heads | {"body": random_efficientat(width)}}])
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    return fastest(lambda: list(scorer.run([x], embed=True)), 2)

@@ -1,34 +1,28 @@
 """The stages that have a peer. Each yields its cases."""
 
 import functools
-import json
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from benchmarks.audio import class_folders
-from benchmarks.measure import OURS, ROOT, Contender, Setup, Timing, call, lscnet, race
+from benchmarks.measure import OURS, Contender, Setup, Timing, call, has_bfloat16, lscnet, race
 from lscnet_jax.config import Config
 from lscnet_jax.system.workers import cores
 
 Cases = Iterator[dict[str, Any]]
 _FRAMES = int(5 / Config().features.frame_seconds) + 1  # Of a five-second clip.
-_CPU_MODES = ("eager", "channels-last", "compile")
-_MODELS = {
-    "quick": {},
-    "LSCNet-19": {"model.width": 1.0},
-    "LSCNet-13, width 0.75, 72 x 40": {
-        "model.depth": 13,
-        "model.width": 0.75,
-        "features.bands": 40,
-        "train.window_frames": 72,
-    },
-}
+_ONNX = "ONNX Runtime"
+_MODELS = {"quick": {}, "LSCNet-19": {"model.width": 1.0}}
+# Where the processor has bfloat16, compiled float32 is the slower, and takes minutes to compile.
+CPU_MODES = (
+    ("float32", "autocast", "autocast, compiled")
+    if has_bfloat16()
+    else ("float32", "float32, compiled")
+)
 
 
 def _macs(config: Config) -> int:
@@ -39,8 +33,8 @@ def _macs(config: Config) -> int:
     return count_macs(Blueprint(config.features, config.model, config.train.window_frames, 10))
 
 
-def _torch(
-    function: str, *arguments: Any, modes: tuple[str, ...] = _CPU_MODES
+def torch_modes(
+    function: str, *arguments: Any, modes: tuple[str, ...] = CPU_MODES
 ) -> dict[str, Contender]:
     return {
         f"PyTorch {mode}": functools.partial(call, f"torch_peer.{function}", *arguments, mode)
@@ -48,22 +42,23 @@ def _torch(
     }
 
 
+def _lscnet_as_onnx(setup: Setup, name: str) -> Path:
+    if not (path := setup.folder / f"{name}.onnx").exists():
+        call("torch_peer.write_lscnet", _MODELS[name], path)
+    return path
+
+
 def separate(setup: Setup) -> Cases:
-    for frames, bins, clips in ((216, 64, 64), (216, 128, 32), (216, 513, 8), (1291, 80, 8)):
-        for length in (17, 31):
-            shape = (setup.count(clips / 2) * cores(), frames, bins)
-            contenders = {OURS: functools.partial(call, "ours.separate", shape, length)} | {
-                f"SciPy {median}": functools.partial(
-                    call, "librosa_peer.separate", shape, length, median
-                )
-                for median in ("2-D", "1-D")
-            }
-            yield race(
-                f"{' x '.join(map(str, shape))}, length {length}",
-                contenders,
-                setup.repeats,
-                ["SciPy 1-D"],
+    for frames, bins, clips, length in ((216, 64, 64, 17), (216, 513, 8, 31), (1291, 80, 8, 17)):
+        shape = (setup.count(clips / 2) * cores(), frames, bins)
+        contenders = {OURS: functools.partial(call, "ours.separate", shape, length)} | {
+            f"SciPy {median}": functools.partial(
+                call, "librosa_peer.separate", shape, length, median
             )
+            for median in ("2-D", "1-D")
+        }
+        case = f"{' x '.join(map(str, shape))}, length {length}"
+        yield race(case, contenders, setup.repeats, ["SciPy 1-D"])
 
 
 def _prepare_case(
@@ -97,9 +92,8 @@ def _prepare_case(
 
 
 def prepare(setup: Setup) -> Cases:
-    for clips, seconds in ((2000, 5), (8732, 4)):
-        for bands, length in ((64, 17), (128, 31)):
-            yield _prepare_case(setup, setup.count(clips), seconds, bands, length)
+    for bands, length in ((64, 17), (128, 31)):
+        yield _prepare_case(setup, setup.count(2000), 5, bands, length)
 
 
 def train(setup: Setup) -> Cases:
@@ -109,60 +103,49 @@ def train(setup: Setup) -> Cases:
         config = Config().override(settings)
         crops = steps * config.train.batch_size
         work = {"crops": crops, "gflop": 6e-9 * crops * _macs(config)}
-        yield race(name, contenders | _torch("train", settings, steps), setup.repeats, **work)
+        yield race(name, contenders | torch_modes("train", settings, steps), setup.repeats, **work)
 
 
 def evaluate(setup: Setup) -> Cases:
     from lscnet_jax.features.windows import window_count
 
     data = class_folders(setup.folder, clips := 10 * setup.count(60), 5)
+    lscnet("prepare", "--data", data, "--out", shards := setup.folder / f"shards-{clips}")
     for name, settings in _MODELS.items():
-        contenders = {OURS: functools.partial(call, "ours.evaluate", settings, data)}
+        onnx = _lscnet_as_onnx(setup, name)
+        contenders = {
+            OURS: functools.partial(call, "ours.evaluate", settings, shards),
+            _ONNX: functools.partial(call, "onnx_peer.evaluate", settings, shards, onnx),
+            **torch_modes("evaluate", settings, shards),
+        }
         config = Config().override(settings)
         windows = clips * window_count(_FRAMES, config.train.window_frames)
         work = {"clips": clips, "gflop": 2e-9 * windows * _macs(config)}
-        yield race(name, contenders | _torch("evaluate", settings, data), setup.repeats, **work)
+        yield race(name, contenders, setup.repeats, **work)
 
 
 def predict(setup: Setup) -> Cases:
+    """Whole processes, with librosa's features for the peers. Compiling would not pay them back."""
     data = class_folders(setup.folder, clips := setup.count(1000), 5)
-    for name, settings in list(_MODELS.items())[:2]:
-        model = Path(tempfile.mkdtemp(dir=setup.folder))
+    for name, settings in _MODELS.items():
+        model, onnx = Path(tempfile.mkdtemp(dir=setup.folder)), _lscnet_as_onnx(setup, name)
         call("ours.write_model", settings, model)
-        contenders = {OURS: functools.partial(lscnet, "predict", data, "--model", model)} | {
-            f"librosa, PyTorch {mode}": functools.partial(
-                call, "torch_peer.predict", settings, data, mode, "2-D"
-            )
-            for mode in _CPU_MODES[1:]
+        contenders = {
+            OURS: functools.partial(lscnet, "predict", data, "--model", model),
+            _ONNX: functools.partial(call, "onnx_peer.predict", settings, data, onnx),
+            **torch_modes("predict", settings, data, modes=CPU_MODES[-2:-1]),
         }
         yield race(f"{clips} files of 5 s, {name}", contenders, setup.repeats)
 
 
-def gpu(setup: Setup) -> Cases:
-    """The training tests on this machine's default device, then a whole cross-validation."""
-    probe = [sys.executable, "-c", "import jax; print(jax.default_backend())"]
-    on_gpu = subprocess.check_output(probe, text=True).strip() == "gpu"
-    if on_gpu:
-        checks = [sys.executable, "-m", "pytest", "-q", "-m", "accelerator"]
-        environment = os.environ | {"JAX_PLATFORMS": "cuda"}
-        subprocess.run(checks, cwd=ROOT, env=environment, stdout=sys.stderr, check=True)
-    data, shards = (
-        class_folders(setup.folder, 10 * setup.count(200), 5),
-        setup.folder / "gpu-shards",
-    )
-    settings = {"model.width": 1.0, "train.epochs": setup.count(40)}
-    flags = [f"--config.{name}={value}" for name, value in settings.items()]
-    shutil.rmtree(shards, ignore_errors=True)
-    lscnet("prepare", "--data", data, "--out", shards)
-    workdir = setup.folder / "gpu-run"
-
-    def ours() -> Timing:
-        shutil.rmtree(workdir, ignore_errors=True)
-        return lscnet("train", "--data", shards, "--workdir", workdir, *flags)
-
-    ours()
-    steps = json.loads((workdir / "folds/fold1/outcome.json").read_text())["facts"]["steps"]
-    modes = (*_CPU_MODES, "CUDA graphs") if on_gpu else _CPU_MODES[1:2]
-    contenders = {OURS: ours} | _torch("cross_validate", settings, 5, steps, modes=modes)
-    where = "the GPU" if on_gpu else "the CPU, as no GPU was found"
-    yield race(f"LSCNet-19, 5 folds of {steps} steps, on {where}", contenders, setup.repeats)
+def embed(setup: Setup) -> Cases:
+    """EfficientAT with random weights, on the spectrograms of five-second clips."""
+    shape = [16 * setup.count(8), 500, 128, 1]
+    for name, width in (("mn04", 0.4), ("mn10", 1.0)):
+        call("torch_peer.write_efficientat", width, shape, onnx := setup.folder / f"{name}.onnx")
+        contenders = {
+            OURS: functools.partial(call, "ours.embed", width, shape),
+            _ONNX: functools.partial(call, "onnx_peer.embed", shape, onnx),
+            **torch_modes("embed", width, shape),
+        }
+        yield race(name, contenders, setup.repeats, clips=shape[0])

@@ -1,50 +1,57 @@
-"""Training, evaluation and prediction with the PyTorch twin, as a competent user writes them."""
+"""Training, evaluation and prediction with the PyTorch twins, as a competent user writes them.
 
-import functools
-import itertools
+A mode is a string, which may hold the words "autocast", and "compiled" or "CUDA graphs".
+"""
+
 import os
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from benchmarks import librosa_peer
+from benchmarks import peer_scoring
+from benchmarks.efficientat_twin import twin_of
 from benchmarks.measure import fastest
 from benchmarks.twin import ConvNormRelu, Twin
-from lscnet_jax import prepare
 from lscnet_jax.config import Config
-from lscnet_jax.features.windows import window_index
+
+_CLASSES = 10
 
 
-def _tuned(twin: Twin, mode: str) -> Callable[[torch.Tensor], torch.Tensor]:
-    """The twin in some mode, on (batch, time, frequency, channel) input."""
-    twin.layout = layout = torch.contiguous_format if mode == "eager" else torch.channels_last
-    model: Any = twin.to(memory_format=layout)
-    if mode in ("compile", "CUDA graphs"):
-        model = torch.compile(model, mode="reduce-overhead" if mode == "CUDA graphs" else None)
-    return lambda x: model(x.permute(0, 3, 1, 2))
+def tuned(network: nn.Module, mode: str) -> Callable[[Tensor], Tensor]:
+    """The network in some mode, channels last, on (batch, time, frequency, channel) input."""
+    model: Any = network.to(memory_format=torch.channels_last)
+    if not network.training:
+        os.environ["TORCHINDUCTOR_FREEZING"] = "1"
+    if "compiled" in mode or "CUDA graphs" in mode:
+        how = "reduce-overhead" if "CUDA graphs" in mode else None
+        model = torch.compile(model, mode=how, dynamic=False)
+
+    def forward(x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, torch.bfloat16, enabled="autocast" in mode):
+            return model(x.permute(0, 3, 1, 2)).float()
+
+    return forward
 
 
 def _trainer(config: Config, frames: int, mode: str, device: str) -> Callable[[int], None]:
     """A function that trains some steps on random crops of resident data, with gain jitter."""
-    twin = Twin(config.model, 10, len(config.features.inputs)).to(device)
-    forward, size, window = _tuned(twin, mode), config.train.batch_size, config.train.window_frames
+    twin = Twin(config.model, _CLASSES, len(config.features.inputs)).to(device)
+    forward, size, window = tuned(twin, mode), config.train.batch_size, config.train.window_frames
     optimiser = torch.optim.Adam(twin.parameters(), config.train.learning_rate, fused=True)
     tape = torch.randn(frames, *config.features.frame_shape, device=device)
-    labels, steps = torch.randint(10, (frames,), device=device), torch.arange(window, device=device)
+    labels = torch.randint(_CLASSES, (frames,), device=device)
+    steps = torch.arange(window, device=device)
     torch.backends.cudnn.benchmark = True
 
     def train(count: int) -> None:
         for _ in range(count):
             starts = torch.randint(frames - window, (size,), device=device)
             x = tape[starts[:, None] + steps] + torch.rand(size, 1, 1, 1, device=device)
-            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-                loss = torch.nn.functional.cross_entropy(
-                    forward(x), labels[starts], label_smoothing=0.1
-                )
+            loss = nn.functional.cross_entropy(forward(x), labels[starts], label_smoothing=0.1)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
@@ -64,65 +71,64 @@ def cross_validate(settings: dict[str, Any], folds: int, steps: int, mode: str) 
     _trainer(Config().override(settings), 400_000, mode, device)(folds * steps)
 
 
-def _scorer(config: Config, mode: str, batch: int) -> Callable[[Any], list[int]]:
-    """From clips' features to labels, with BatchNorm folded and windows in full batches."""
-    twin = Twin(config.model, 10, len(config.features.inputs)).eval().requires_grad_(False)
-    for module in twin.modules():
+def folded(twin: Twin) -> nn.Module:
+    """For inference, with BatchNorm folded into the convolutions, and a softmax."""
+    for module in twin.eval().requires_grad_(False).modules():
         if isinstance(module, ConvNormRelu):
-            module.conv, module.norm = (
-                fuse_conv_bn_eval(module.conv, module.norm),
-                torch.nn.Identity(),
-            )
-    os.environ["TORCHINDUCTOR_FREEZING"] = "1"
-    forward = _tuned(twin, mode)
-
-    @torch.inference_mode()
-    def score(clips: Any) -> list[int]:
-        labels, clips = [], iter(clips)
-        while group := list(itertools.islice(clips, 64)):
-            cut = [each[window_index(len(each), config.train.window_frames)] for each in group]
-            sizes = [len(each) for each in cut]
-            x = torch.from_numpy(
-                np.concatenate([*cut, np.zeros_like(cut[0][:1]).repeat(-sum(sizes) % batch, 0)])
-            )
-            probabilities = torch.cat([forward(each) for each in x.split(batch)]).softmax(1)
-            labels += [
-                int(each.mean(0).argmax()) for each in probabilities[: sum(sizes)].split(sizes)
-            ]
-        return labels
-
-    return score
+            module.conv, module.norm = fuse_conv_bn_eval(module.conv, module.norm), nn.Identity()
+    return nn.Sequential(twin, nn.Softmax(1)).eval()
 
 
-def evaluate(settings: dict[str, Any], data: str, mode: str) -> float:
-    """From the same shards, at the best of three batch sizes."""
+def scorer(network: nn.Module, mode: str) -> peer_scoring.Forward:
+    forward = torch.no_grad()(tuned(network, mode))
+    return lambda x: forward(torch.from_numpy(x)).numpy()
+
+
+def _untrained(config: Config) -> nn.Module:
+    return folded(Twin(config.model, _CLASSES, len(config.features.inputs)))
+
+
+def evaluate(settings: dict[str, Any], shards: str, mode: str) -> float:
+    config, batches = Config().override(settings), (32,) if "compiled" in mode else (16, 32, 64)
+    return peer_scoring.time_shards(scorer(_untrained(config), mode), batches, config, shards)
+
+
+def predict(settings: dict[str, Any], folder: str, mode: str) -> None:
     config = Config().override(settings)
-    shards = prepare(data, config)
+    peer_scoring.print_labels(lambda: scorer(_untrained(config), mode), config, folder)
 
-    def clips(count: int) -> Iterator[np.ndarray]:
-        return (frames.features for frames in shards.read(range(count)))
 
-    scorers = [
-        _scorer(config, mode, size) for size in ((32,) if mode == "compile" else (8, 32, 64))
-    ]
-    best = min(
-        scorers,
-        key=lambda score: fastest(lambda: score(clips(min(32, len(shards.catalog.entries)))), 2),
+def _efficientat(width: float) -> nn.Module:
+    from benchmarks.ours import random_efficientat
+
+    return twin_of(random_efficientat(width), width).requires_grad_(False)
+
+
+def embed(width: float, shape: list[int], mode: str) -> float:
+    forward = scorer(_efficientat(width), mode)
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    return min(
+        fastest(lambda n=n: [forward(x[i : i + n]) for i in range(0, len(x), n)], 2)
+        for n in ((4,) if "compiled" in mode else (2, 4, 8))
     )
-    return fastest(lambda: best(clips(len(shards.catalog.entries))), 2)
 
 
-def predict(settings: dict[str, Any], folder: str, mode: str, median: str) -> None:
+class _ChannelsLast(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(0, 3, 1, 2)
+
+
+def _write_onnx(network: nn.Module, shape: tuple[int, ...], path: str) -> None:
+    model, example = nn.Sequential(_ChannelsLast(), network).eval(), torch.zeros(2, *shape)
+    options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "dynamo": False}
+    torch.onnx.export(model, (example,), path, **options)
+
+
+def write_lscnet(settings: dict[str, Any], path: str) -> None:
     config = Config().override(settings)
-    own = config.features
-    options = {
-        "bands": own.bands,
-        "length": own.harmonic_length,
-        "median": median,
-        "inputs": own.inputs,
-    }
-    paths = sorted(Path(folder).glob("*/*.wav"))
-    clips = list(
-        librosa_peer.over_cores(functools.partial(librosa_peer.features, **options), paths)
-    )
-    print(_scorer(config, mode, 32)(clips))
+    shape = config.train.window_frames, *config.features.frame_shape
+    _write_onnx(_untrained(config), shape, path)
+
+
+def write_efficientat(width: float, shape: list[int], path: str) -> None:
+    _write_onnx(_efficientat(width), tuple(shape[1:]), path)

@@ -104,7 +104,6 @@ class Twin(nn.Module):
 
     mean: Tensor
     scale: Tensor
-    layout = torch.contiguous_format
 
     def __init__(self, config: ModelConfig, classes: int, input_channels: int) -> None:
         super().__init__()
@@ -131,7 +130,7 @@ class Twin(nn.Module):
         x = torch.log(x.exp() + 10 ** (-RANGE_DB / 10)) / _NEPERS_PER_DB
         x = (x - self.mean[:, None, None]) / self.scale[:, None, None]
         x = torch.cat([x, 2 * torch.tanh(3 * (x - x.mean(2, keepdim=True)))], 1)
-        x = x.contiguous(memory_format=self.layout)
+        x = x.contiguous(memory_format=torch.channels_last)
         return self.head(self.dropout(self.body(x).mean((2, 3))))
 
 

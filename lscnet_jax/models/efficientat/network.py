@@ -14,7 +14,6 @@ from lscnet_jax.models.efficientat.architecture import BlockShape
 from lscnet_jax.models.efficientat.operations import Affine, hard_swish, relu
 from lscnet_jax.models.kernels import Image
 
-
 _SUMMARISED_BLOCKS = 3
 
 
