@@ -38,6 +38,20 @@ def keep_in(cache: Path) -> None:
     _look_after_reads(jax.config.values["jax_compilation_cache_dir"], cache)
 
 
+def forgo_on_gpu_hosts() -> None:
+    """Have every host of a job on GPUs compile afresh.
+
+    They divide XLA's autotuning between them, and only host 0 stores programs. Were it to find one
+    that the others lack, they would wait for its share until a deadline of a day.
+    """
+    import jax
+    from jax.experimental.compilation_cache import compilation_cache
+
+    if jax.default_backend() == "gpu":
+        jax.config.update("jax_enable_compilation_cache", False)
+        compilation_cache.reset_cache()  # JAX remembers whether it uses one.
+
+
 @functools.cache
 def _look_after_reads(folder: str, cache: Path) -> None:
     """JAX never writes over an entry, so one that a kill cut short has to be removed first."""

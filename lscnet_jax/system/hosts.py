@@ -11,12 +11,33 @@ import numpy as np
 import safetensors.numpy
 
 from lscnet_jax.errors import ConfigError, LscnetError
+from lscnet_jax.system import compiled
 
 Item = TypeVar("Item")
 
 
 def join(coordinator: str | None, hosts: int | None, host_index: int | None) -> None:
     """Join a job by explicit address, or with no arguments by the cluster's own detection."""
+    _register(coordinator, hosts, host_index)
+    if count() > 1:  # This starts the backend, which waits for every host's.
+        compiled.forgo_on_gpu_hosts()
+        _connect()
+
+
+def _connect() -> None:
+    """Open the connections now, while the hosts are in step.
+
+    Gloo connects a group of devices at its first collective, and waits only 30 s for them then.
+    Gathering joins like devices of each host, and the training step's sums join all devices.
+    """
+    import jax
+
+    _gather(np.zeros(1))
+    ones = np.ones(jax.local_device_count(), np.float32)
+    jax.block_until_ready(jax.pmap(lambda x: jax.lax.psum(x, "devices"), "devices")(ones))
+
+
+def _register(coordinator: str | None, hosts: int | None, host_index: int | None) -> None:
     import jax
 
     jax.config.update("jax_cpu_collectives_implementation", "gloo")
