@@ -65,7 +65,8 @@ class Feed:
         frame_bytes = 4 * math.prod(shards.features.frame_shape)
         copies = local if jax.default_backend() == "cpu" else 1  # CPU devices share one memory.
         needed_mb = int(self._frames.sum(dtype=np.int64)) * frame_bytes * copies / 2**20
-        self.streams = hosts.count() > 1 or needed_mb > run.config.runtime.memory_budget_mb
+        # Hosts may differ in their budgets, but must all run one program.
+        self.streams = any(hosts.exchange(needed_mb > run.config.runtime.memory_budget_mb))
         self.step_bytes = 2 * places.size * self._span * frame_bytes if self.streams else 0
         if self.streams:
             log.info("Streaming %.0f MB of features from the shards.", needed_mb / copies)

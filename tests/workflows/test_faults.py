@@ -201,4 +201,5 @@ def test_two_hosts_match_one_and_resume_after_one_is_killed(own_sounds):
     assert "Resuming fold1" in messages and "Report:" in out and "Report:" not in other_out
     devices = json.loads(Path("w/results.json").read_text())["devices"]
     assert (devices["hosts"], devices["count"]) == (2, 4)
+    assert not json.loads(Path("w/folds/fold1/outcome.json").read_text())["facts"]["streamed"]
     np.testing.assert_allclose(raw("w"), raw("alone"), atol=1e-3)
