@@ -40,6 +40,12 @@ lscnet_jax.tune_process("cache")
 import jax
 print(jax.jit(lambda x: x + 1)(1))
 """
+GPU_OPTIONS = """
+import lscnet_jax
+lscnet_jax.tune_process("cache")
+import jax, jaxlib.xla_client
+print(jaxlib.xla_client.generate_pjrt_gpu_plugin_options().get("preallocate"))
+"""
 SWALLOW = """
 import os, signal, sys, time
 from lscnet_jax import cli
@@ -73,9 +79,9 @@ cli.main()
 """
 
 
-def python(*arguments):
+def python(*arguments, **variables):
     env = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_"))}
-    env["JAX_PLATFORMS"] = "cpu"
+    env |= {"JAX_PLATFORMS": "cpu", **variables}
     command = [sys.executable, "-c", *map(str, arguments)]
     return subprocess.run(command, env=env, capture_output=True, text=True, timeout=280)
 
@@ -92,6 +98,18 @@ def test_a_cut_compiled_program_is_replaced():
     done = python(COMPILE)
     assert done.stdout == "2\n" and "Warning" not in done.stderr
     assert len(path.read_bytes()) > len(cut)
+
+
+@pytest.mark.parametrize(
+    ("variables", "reserves"),
+    [
+        ({}, False),
+        ({"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}, True),
+        ({"XLA_CLIENT_MEM_FRACTION": "0.5"}, None),
+    ],
+)
+def test_gpu_memory_is_taken_on_demand_unless_the_user_has_chosen(variables, reserves):
+    assert python(GPU_OPTIONS, **variables).stdout == f"{reserves}\n"
 
 
 def test_threads_that_draw_leave_matplotlib_and_warnings_alone():

@@ -15,6 +15,7 @@ _XLA_FLAGS = {
     # By default the process aborts when one device waits 40 s for another, as on a busy machine.
     "xla_cpu_collective_call_terminate_timeout_seconds": "86400",
 }
+_GPU_SHARE_VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 _FIRST_UNCHECKED_JAX = (0, 13)  # XLA aborts on a flag that it does not know.
 
 
@@ -30,6 +31,12 @@ def _keep_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)  # Other arenas cannot hold a block of over 64 MiB.
 
 
+def _take_gpu_memory_on_demand() -> None:
+    """Left alone, JAX reserves 75% of every card. Whoever names a share means it to be reserved."""
+    if not any(name in os.environ for name in _GPU_SHARE_VARIABLES):
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 def _add_xla_flags() -> None:
     chosen = os.environ.get("XLA_FLAGS", "").strip()
     if chosen and not chosen.startswith("-"):  # The name of a file of flags.
@@ -40,13 +47,14 @@ def _add_xla_flags() -> None:
 
 @functools.cache
 def configure() -> None:
-    """Give each core a CPU device, and tune XLA and the allocator. The user's settings stand."""
+    """Give each core a CPU device, and tune XLA and the allocators. The user's settings stand."""
     import jax
     from jax._src import xla_bridge
 
     _keep_freed_memory()
     if xla_bridge.backends_are_initialized():
         return
+    _take_gpu_memory_on_demand()
     if jax.__version_info__ < _FIRST_UNCHECKED_JAX:
         _add_xla_flags()
     # Our own threads keep the cores busy; handing each call to yet another only adds a wait.

@@ -12,7 +12,8 @@ def tune_process(cache: PathLike | None = None) -> None:
     """Make this process as quick as the `lscnet` command. Call it before JAX computes anything.
 
     It gives JAX a CPU device a core, adds to `XLA_FLAGS`, keeps all compiled programs in `cache`,
-    and stops glibc from returning freed memory. What you have set yourself stands.
+    takes a GPU's memory only as it is needed, and stops glibc from returning freed memory. What you
+    have set yourself stands.
     """
     folder = local_cache_folder(cache)
     # Only once JAX is imported, since a job that finds its work done need never load it.
