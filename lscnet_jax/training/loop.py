@@ -1,4 +1,4 @@
-"""The training loop. It takes one fold at a time, or on an accelerator several side by side."""
+"""The training loop. It takes one fold at a time, or if asked several side by side."""
 
 import contextlib
 import functools
@@ -23,7 +23,6 @@ from lscnet_jax.training.sampler import steps_per_epoch
 from lscnet_jax.training.step import StepPlan
 from lscnet_jax.training.survey import Survey, survey
 
-_SIDE_BY_SIDE_CELLS = 2**21  # Input cells in one step that leave a 16 GB accelerator room.
 _STREAMED_CALL_BYTES = 2**26
 
 
@@ -49,12 +48,8 @@ class Trainer:
         return survey(self._shards, self._run.window_frames)
 
     def _cohort_size(self, models: int) -> int:
-        config = self._run.config
-        if config.runtime.side_by_side or self._on_cpu:
-            return min(config.runtime.side_by_side or 1, models)
-        cells = config.train.batch_size * self._run.window_frames * config.features.frame_shape[0]
-        most = min(max(_SIDE_BY_SIDE_CELLS * jax.device_count() // cells, 1), 12)
-        return -(-models // -(-models // most))  # Equal cohorts, so that one program serves all.
+        """One unless asked: side by side, every convolution and gradient is a grouped one."""
+        return min(self._run.config.runtime.side_by_side or 1, models)
 
     def _steps_per_call(self, cohort: int) -> int:
         """Enough to hide the cost of a call; on an accelerator, an epoch."""
