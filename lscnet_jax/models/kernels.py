@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lscnet_jax.models import gpu
 from lscnet_jax.models.cpu import context, convolution, pooling, winograd
 
 Image = Float[Array, "batch time frequency channel"]
@@ -36,6 +37,10 @@ def is_tuned_for_cpu() -> bool:
     return not _plain.value and jax.default_backend() == "cpu"
 
 
+def is_tuned_for_gpu() -> bool:
+    return not _plain.value and jax.default_backend() == "gpu"
+
+
 def convolve(x: Image, kernel: Array) -> Image:
     """A stride-1 convolution by a 1x1 or 3x3 kernel, with zero padding that keeps the size."""
     kernel = kernel.astype(x.dtype)
@@ -56,6 +61,8 @@ def batch_norm(
 
     Returns the result, mean and variance.
     """
+    if is_tuned_for_gpu():
+        return _batch_norm_on_gpu(x, scale, bias, batch, pool)
     weights = jnp.ones(len(x)) if batch.weights is None else batch.weights
     count = weights.sum() * (x.shape[1] * x.shape[2])
     pool_first = pool and is_tuned_for_cpu()
@@ -71,6 +78,20 @@ def batch_norm(
     gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
     y = (x * gain[None, None, None] + (bias - mean * gain)[None, None, None]).astype(x.dtype)
     return max_pool(y) if pool and not pool_first else y, mean, variance
+
+
+def _batch_norm_on_gpu(
+    x: Image, scale: Array, bias: Array, batch: Batch, pool: bool
+) -> tuple[Image, Array, Array]:
+    """With the sums apart: XLA joins their exchanges, and joining arrays would cost launches."""
+    weights = jnp.ones(len(x)) if batch.weights is None else batch.weights
+    sums = (*gpu.sums(x, weights), weights.sum() * (x.shape[1] * x.shape[2]))
+    total, squares, count = jax.lax.psum(sums, batch.axis_name) if batch.axis_name else sums
+    mean = total / count
+    variance = jnp.maximum(squares / count - jnp.square(mean), 0)
+    gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
+    y = gpu.affine(x, gain, bias - mean * gain)
+    return gpu.max_pool(y) if pool else y, mean, variance
 
 
 def max_pool(x: Image) -> Image:

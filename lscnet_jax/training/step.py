@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,13 @@ from jaxtyping import Array
 from lscnet_jax.config import AugmentConfig
 from lscnet_jax.models import families
 from lscnet_jax.models.blueprint import Blueprint
-from lscnet_jax.models.kernels import Batch
+from lscnet_jax.models.kernels import Batch, is_tuned_for_gpu
 from lscnet_jax.models.variables import Variables
 from lscnet_jax.tasks.task import task_named
 from lscnet_jax.training.augment import Examples, make_batch
 from lscnet_jax.training.optimisers import Optimiser
 from lscnet_jax.training.sampler import Rates
-from lscnet_jax.training.vectors import Vector, Vectors, pack
+from lscnet_jax.training.vectors import Vector, Vectors, pack, pack_from_cudnn
 
 AXIS = "devices"
 
@@ -95,7 +95,8 @@ def step(
         return loss, ({"batch_stats": {}, **changed}["batch_stats"], jnp.stack([loss, hits]))
 
     gradient, (statistics, scores) = jax.grad(loss_of, has_aux=True)(variables["params"])
-    gradient, scores = jax.lax.psum((pack(gradient, jnp), scores), AXIS)
+    gradient = pack_from_cudnn(gradient) if is_tuned_for_gpu() else pack(gradient, jnp)
+    gradient, scores = jax.lax.psum((gradient, scores), AXIS)
     params, optimiser = plan.optimiser.step(
         state.vectors.params, gradient, state.optimiser, rates.learning
     )
@@ -108,7 +109,7 @@ def step(
 
 @functools.lru_cache(8)
 def compile_steps(
-    plan: StepPlan,
+    plan: StepPlan, devices: tuple[Any, ...] | None = None
 ) -> Callable[[State[Array], Array | np.ndarray, Inputs], tuple[State[Array], Array]]:
     """(state, tape, inputs) -> (state, loss and accuracy by step).
 
@@ -129,4 +130,4 @@ def compile_steps(
         state, inputs = jax.tree.map(lambda x: x[0], (state, inputs))
         return jax.tree.map(lambda x: x[None], one_fold(state, tape, inputs))
 
-    return jax.pmap(all_folds, AXIS, donate_argnums=0)
+    return jax.pmap(all_folds, AXIS, devices=devices, donate_argnums=0)

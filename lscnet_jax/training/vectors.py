@@ -16,6 +16,18 @@ def pack(tree: object, xp: ModuleType = np) -> jax.Array:
     return xp.concatenate(leaves) if leaves else xp.zeros(0, np.float32)
 
 
+def pack_from_cudnn(gradient: Variables) -> jax.Array:
+    """`pack`, with one gather in place of a launch to transpose each convolution's gradient."""
+
+    def outputs_first(leaf: Vector) -> Vector:  # The order in which cuDNN writes it.
+        return leaf.transpose(3, 0, 1, 2) if leaf.ndim == 4 else leaf
+
+    vector = pack(jax.tree.map(outputs_first, gradient), jax.numpy)
+    places = unpack(np.arange(len(vector)), gradient)
+    order = np.argsort(pack(jax.tree.map(outputs_first, places))).astype(np.int32)
+    return vector.at[order].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def unpack(vector: np.ndarray | jax.Array, shapes: Variables) -> Variables:
     leaves, structure = jax.tree.flatten(shapes)
     ends = np.cumsum([leaf.size for leaf in leaves])
