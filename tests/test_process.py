@@ -13,6 +13,7 @@ import matplotlib
 import pytest
 
 from lscnet_jax.reporting import figures
+from lscnet_jax.system import devices
 from tests.support import SETTINGS, finish, launch
 
 HOST_PROGRAM = """
@@ -79,9 +80,9 @@ cli.main()
 """
 
 
-def python(*arguments, **variables):
+def python(*arguments):
     env = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_"))}
-    env |= {"JAX_PLATFORMS": "cpu", **variables}
+    env["JAX_PLATFORMS"] = "cpu"
     command = [sys.executable, "-c", *map(str, arguments)]
     return subprocess.run(command, env=env, capture_output=True, text=True, timeout=280)
 
@@ -100,16 +101,16 @@ def test_a_cut_compiled_program_is_replaced():
     assert len(path.read_bytes()) > len(cut)
 
 
-@pytest.mark.parametrize(
-    ("variables", "reserves"),
-    [
-        ({}, False),
-        ({"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}, True),
-        ({"XLA_CLIENT_MEM_FRACTION": "0.5"}, None),
-    ],
-)
-def test_gpu_memory_is_taken_on_demand_unless_the_user_has_chosen(variables, reserves):
-    assert python(GPU_OPTIONS, **variables).stdout == f"{reserves}\n"
+def test_gpu_memory_is_taken_on_demand():
+    assert python(GPU_OPTIONS).stdout == "False\n"
+
+
+@pytest.mark.parametrize("name", ["XLA_PYTHON_CLIENT_PREALLOCATE", "XLA_CLIENT_MEM_FRACTION"])
+def test_the_users_choice_of_gpu_memory_stands(monkeypatch, name):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "environ", environment := {name: "1"})
+        devices._take_gpu_memory_on_demand()
+    assert environment == {name: "1"}
 
 
 def test_threads_that_draw_leave_matplotlib_and_warnings_alone():
