@@ -6,14 +6,14 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import budgets, stages
+from benchmarks import budgets, gpu, stages
 from benchmarks.measure import Setup, hardware
 from lscnet_jax.reporting.tables import Table
 
 _USUAL = [stages.separate, stages.prepare, stages.train, stages.evaluate, stages.predict]
 _STAGES = {
     stage.__name__: stage
-    for stage in (*_USUAL, stages.embed, budgets.startup, budgets.timeline, budgets.scale)
+    for stage in (*_USUAL, stages.embed, gpu.gpu, budgets.startup, budgets.timeline, budgets.scale)
 }
 
 

@@ -14,7 +14,7 @@ from benchmarks.measure import OURS, ROOT, Setup, Timing, call, lscnet, race
 
 _FOLDS = 5
 _SIDE_BY_SIDE = f"{OURS}, side by side"
-_GPU_MODES = ("eager", "channels-last", "compile", "CUDA graphs")
+_GPU_MODES = ("autocast", "autocast, compiled", "autocast, CUDA graphs")
 
 
 def _is_true(module: str, expression: str) -> bool:
@@ -51,7 +51,7 @@ def gpu(setup: Setup) -> Iterator[dict[str, Any]]:
     steps = json.loads((workdir / "folds/fold1/outcome.json").read_text())["facts"]["steps"]
     peer = functools.partial(call, "torch_peer.cross_validate", settings, _FOLDS, steps)
     contenders = {OURS: functools.partial(ours, 1), _SIDE_BY_SIDE: functools.partial(ours, _FOLDS)}
-    for mode in _GPU_MODES if on_gpu else ["channels-last"]:
+    for mode in _GPU_MODES if on_gpu else ["float32"]:
         contenders[f"PyTorch {mode}"] = functools.partial(peer, mode)
     where = "the GPU" if on_gpu else "the CPU, as no GPU was found"
     case = f"LSCNet-19, {_FOLDS} folds of {steps} steps, on {where}"

@@ -46,6 +46,8 @@ class Network(nn.Module):
 
     is_tuned_for_cpu: ClassVar[bool] = False
     """Whether its gradients avoid XLA's own convolutions, which a CPU runs slowly in a loop."""
+    step_gain: ClassVar[float] = 1.0
+    """Scales what a timed head sees."""
 
     def embed(self, x: Image, batch: Batch | None) -> Image:
         """A map of features, of any size. `batch` is None except in training."""
@@ -63,7 +65,7 @@ class Network(nn.Module):
         if not self.is_timed:
             logits = self.head(embedding if keep is None else embedding * keep)
             return Output(logits, logits[:, None], embedding)
-        by_step = cells.mean(2)
+        by_step = cells.mean(2) * self.step_gain
         steps = self.head(by_step if keep is None else by_step * keep[:, None])
         strongest = jax.lax.stop_gradient(steps.max(axis=1))
         logits = strongest + jnp.log(jnp.exp(steps - strongest[:, None]).mean(axis=1))

@@ -18,6 +18,9 @@ from lscnet_jax.models.variables import Variables
 class FromScratch(Network):
     """Normalisation and the contrast channel, then a body."""
 
+    # A call fills few of a step's cells, so a head would spend most of its training on growing.
+    step_gain: ClassVar[float] = 4.0
+
     @nn.nowrap
     def normalised(self, x: Image) -> Image:
         if self.config.level == "relative":

@@ -13,7 +13,7 @@ from lscnet_jax.store.run import task_name_of
 from lscnet_jax.tasks.task import task_named
 
 _FINE_HOP_S = 0.025
-_FIELD_STEPS = (1200, 4000)  # For four classes, and at most.
+_FIELD_STEPS = (1200, 5000)  # For four classes, and at most.
 
 
 def _from_scratch(config: Config, catalog: Catalog, is_timed: bool) -> dict[str, Value]:
@@ -28,7 +28,15 @@ def _from_scratch(config: Config, catalog: Catalog, is_timed: bool) -> dict[str,
             "model.frequency_channel": True,
             "augment.shift_bands": 1.0,
             "augment.stretch": 0.1,
+            "augment.colour_db": 0.0,
             "augment.lowpass_probability": 0.0,
+        }
+    if catalog.has_soundscapes:  # Each clip has a bed of its own, and its labels are doubt enough.
+        chosen |= {
+            "augment.overlay_probability": 0.2,
+            "model.dropout": 0.1,
+            "train.label_smoothing": 0.0,
+            "train.balance_classes": False,
         }
     if is_timed:
         steps = min(_FIELD_STEPS[0] * max(len(catalog.classes) / 4, 1) ** 0.5, _FIELD_STEPS[1])

@@ -84,6 +84,8 @@ class Marks:
         of_clip = (self._catalog.truth(clips) * self._is_foreground[None]).astype(np.int8)[:, None]
         presence = _by_step(self._presence[frames] * is_heard, steps)[..., None]
         by_step = np.where(of_clip > 0, presence, of_clip)
+        if self.are_soundscapes:  # Steps could only be told what is absent, which slows learning.
+            by_step = np.full_like(by_step, UNSAID)
         whole = np.where(of_clip > 0, 1, of_clip).astype(np.int8)
         if (annotated := self.is_annotated[clips]).any():
             bits = np.unpackbits(

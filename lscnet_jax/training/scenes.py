@@ -16,6 +16,7 @@ _BACKGROUND_SHARE, _BACKGROUND_SHARE_OF_SOUNDSCAPES = 0.35, 0.1
 _ABOVE_BED_DB = (-3.0, 25.0)
 _OWN_BED_DB = 8.0  # A sound from the field lies on a bed already, so ours is this much fainter.
 _ABOVE_SECOND_DB = (-8.0, 12.0)
+_FLOOR_SPREAD_DB = 6.0  # Between two stretches of the field.
 _NOISE_PROBABILITY = 0.2
 _USUAL_CLIP_S, _LONGEST_EXAMPLE_S = 4.0, 12.0
 _SILENT = 1e-12
@@ -160,15 +161,24 @@ class Scenes:
         layers = [np.ones(count), second * has_second, bed * has_bed * ~is_noise]
         return np.stack(layers, axis=1), noise * has_bed * is_noise
 
-    def _gains(self, frames: np.ndarray, is_inside: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """What brings each layer to its level. A layer is as loud as its loud frames."""
-        power = 10 ** (self._marks.level_db[frames].astype(float) / 10) * is_inside
+    def _gains(
+        self, clips: np.ndarray, power: np.ndarray, levels: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """What brings each layer to its level. A layer is as loud as its loud frames.
+
+        Two stretches of the field are matched by their floors, or one's hiss would bury the
+        other's faint calls.
+        """
         loudness = np.square(power).sum(axis=2) / np.maximum(power.sum(axis=2), _SILENT**2)
-        gains = np.where(
-            loudness > _SILENT, levels * loudness[:, :1] / np.maximum(loudness, _SILENT), 0
-        )
+        floor = np.quantile(power, 0.25, axis=2)
+        is_field = ~self._is_example[clips] & (floor > _SILENT)
+        by_floor = is_field & is_field[:, :1]
+        spread = 10 ** (rng.uniform(-1, 1, levels.shape) * _FLOOR_SPREAD_DB / 10)
+        wanted = np.where(by_floor, (levels > 0) * spread * floor[:, :1], levels * loudness[:, :1])
+        own = np.maximum(np.where(by_floor, floor, loudness), _SILENT)
+        gains = np.where(loudness > _SILENT, wanted / own, 0)
         gains[:, 0] = 1
-        return (gains[..., None] * is_inside).astype(np.float32)
+        return gains
 
     def _truth(self, clips: np.ndarray, frames: np.ndarray, is_heard: np.ndarray) -> np.ndarray:
         frames, is_heard = (each.reshape(-1, self._window) for each in (frames, is_heard))
@@ -188,7 +198,8 @@ class Scenes:
         is_inside = ~is_alone[..., None] | ((within >= 0) & (within < lengths))
         frames = self._marks.first_frame[clips][..., None] + within % lengths
         levels, noise = self._levels(clips[:, 0], rng)
-        gains = self._gains(frames, is_inside, levels)
+        power = 10 ** (self._marks.level_db[frames].astype(float) / 10) * is_inside
+        gains = (self._gains(clips, power, levels, rng)[..., None] * is_inside).astype(np.float32)
         return Scene(
             clips, starts, gains, noise.astype(np.float32), self._truth(clips, frames, gains > 0)
         )
