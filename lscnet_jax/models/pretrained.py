@@ -17,6 +17,7 @@ from lscnet_jax.models.network import Network
 LEAST_FRAMES = 300
 """Trained on ten seconds, the network misjudges an input of less than three."""
 _LOUDEST_FRAME = 10**3.9  # Its power, about as in AudioSet.
+_TAG_FLOOR = -5.0
 _LEAST_LOUDEST_FRAME = 1e-6  # A fainter window is not amplified any further.
 
 
@@ -53,15 +54,26 @@ class Tagger(_OnEfficientAT):
 
 
 class Pretrained(_OnEfficientAT):
-    """A new head learns from the embedding, the hidden layer and the last blocks' summaries."""
+    """A new head learns from the embedding, the hidden layer and the last blocks' summaries.
+
+    A timed one also sees the makers' tags, which end its embedding.
+    """
+
+    @nn.nowrap
+    def tags(self, hidden: Array) -> Array:
+        """Logits above a floor, below which they tell nothing."""
+        logits = nn.Dense(architecture.AUDIOSET_CLASSES, name="tags")(hidden)
+        return jnp.log(1 + jnp.exp(logits - _TAG_FLOOR))
 
     @nn.nowrap
     def embed(self, x: Image, batch: Batch | None) -> Image:
         # Heard twice, a window is nearer to the network's ten seconds, and its edges matter less.
         embedding, summaries = self.body_output(x, least_repeats=2)
-        joined = jnp.concatenate([embedding, self.hidden(embedding), summaries], axis=-1)
+        hidden = self.hidden(embedding)
         # All have long upper tails, and none falls below hard swish's least value, -0.375.
-        logs = jnp.log(joined + 0.5)
+        logs = jnp.log(jnp.concatenate([embedding, hidden, summaries], axis=-1) + 0.5)
+        tags = self.tags(hidden)  # Every model keeps the layer, so that any can start a timed one.
+        logs = jnp.concatenate([logs, tags], axis=-1) if self.is_timed else logs
         mean = self.variable("normalisation", "mean", jnp.zeros, logs.shape[-1:]).value
         scale = self.variable("normalisation", "scale", jnp.ones, (1,)).value
         return ((logs - mean[None]) / scale[None])[:, None, None]

@@ -75,7 +75,7 @@ class DecisionRule:
 
     def for_the_field(self, class_count: int, is_pretrained: bool) -> Self:
         """Scenes hold more of the classes, and fewer other sounds, than any recording does."""
-        threshold, smoothing = (0.75, 0.2) if is_pretrained else (0.9, 0.0)
+        threshold, smoothing = (0.75, 0.2) if is_pretrained else (0.93, 0.0)
         return dataclasses.replace(
             self, event_thresholds=(threshold,) * class_count, smoothing=smoothing
         )

@@ -15,6 +15,8 @@ from lscnet_jax.tasks.scores import Scores, class_scores
 from lscnet_jax.tasks.task import Chosen, Probabilities, Truth
 from lscnet_jax.tasks.thresholds import DEFAULT_THRESHOLD, best_thresholds
 
+PRESUMED_ABSENT = -2
+"""A target in background that nobody has listened to. A confident model is believed there."""
 IS_EXCLUSIVE = False
 IS_TIMED = True
 TITLES = {
@@ -42,8 +44,10 @@ def loss(logits: AnyArray, targets: AnyArray, smoothing: float) -> AnyArray:
     """What nobody has said costs nothing. Smoothing is shared out, as under a softmax."""
     import optax  # Only training pays for this import.
 
-    smoothed = targets * (1 - smoothing / 2) + smoothing / 2 / logits.shape[-1] * (1 - targets)
-    by_row = (optax.sigmoid_binary_cross_entropy(logits, smoothed) * (targets >= 0)).sum(axis=-1)
+    is_counted = (targets >= 0) | ((targets == PRESUMED_ABSENT) & (logits < 0))
+    is_present = targets > 0
+    smoothed = is_present * (1 - smoothing / 2) + ~is_present * smoothing / 2 / logits.shape[-1]
+    by_row = (optax.sigmoid_binary_cross_entropy(logits, smoothed) * is_counted).sum(axis=-1)
     return by_row[:, 0] + by_row[:, 1:].mean(axis=1)
 
 

@@ -1,15 +1,9 @@
 """The frozen start: a new head for each fold, fitted to embeddings that are computed once."""
 
 import functools
-import math
 import time
-from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array
 
 from lscnet_jax.errors import ConfigError
 from lscnet_jax.models import families
@@ -17,63 +11,21 @@ from lscnet_jax.models.variables import Variables
 from lscnet_jax.store.run import Run, Split
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.system import hosts
-from lscnet_jax.tasks.task import task_named
 from lscnet_jax.tasks.window_scores import WindowScores
 from lscnet_jax.training.embedded import Augmented, Embedder
 from lscnet_jax.training.finished import facts_of, write_outcome
+from lscnet_jax.training.heads import ROUND_STEPS, Table, fit_head
 from lscnet_jax.training.sampler import seeded_rng
 from lscnet_jax.training.survey import Survey
 
-_BATCH, _LEARNING_RATE = 128, 3e-3
-_ROUND_STEPS, _LEAST_ROUNDS, _VISITS = 50, 8, 15
 _AUGMENTED_WEIGHT = 0.2  # Of all augmented examples, over that of the clips as they are.
-_SOFTMAX_DECAY = 0.03
-_SIGMOID_DECAY = 1.6  # Shared by the classes, since each has fewer examples the more there are.
-Head = dict[str, Array]
-
-
-class _Table(NamedTuple):
-    embeddings: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
-
-
-@functools.partial(jax.jit, static_argnames=("task_name", "steps"))
-def _fit_round(
-    head: Head, state: optax.OptState | None, x: Array, targets: Array, task_name: str, steps: int
-) -> tuple[tuple[Head, optax.OptState], Array]:
-    """Some of `steps` steps of Adam, a batch each. Returns their loss and accuracy too."""
-    task, adam = (
-        task_named(task_name),
-        optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, steps)),
-    )
-    decay = _SIGMOID_DECAY / max(len(head["bias"]), 4) if task.IS_TIMED else _SOFTMAX_DECAY
-
-    def loss_of(head: Head, x: Array, targets: Array) -> tuple[Array, Array]:
-        logits = x @ head["kernel"] + head["bias"][None]
-        logits = jnp.stack([logits, logits], axis=1) if task.IS_TIMED else logits
-        loss, hits = (
-            task.loss(logits, targets, 0).mean(),
-            task.training_hits(logits, targets).mean(),
-        )
-        return loss + decay / 2 * jnp.square(head["kernel"]).sum(), jnp.stack([loss, hits])
-
-    def step(
-        carried: tuple[Head, optax.OptState], batch: tuple[Array, Array]
-    ) -> tuple[tuple, Array]:
-        gradient, scores = jax.grad(loss_of, has_aux=True)(carried[0], *batch)
-        updates, state = adam.update(gradient, carried[1])
-        return (optax.apply_updates(carried[0], updates), state), scores
-
-    carried, scores = jax.lax.scan(
-        step, (head, adam.init(head) if state is None else state), (x, targets)
-    )
-    return carried, scores.mean(axis=0)
 
 
 class FrozenStart:
     def __init__(self, run: Run, shards: Shards, survey: Survey, start: Variables) -> None:
-        self._run, self._survey, self._body = run, survey, start["params"]
+        self._run, self._survey, makers = run, survey, start["params"]
+        self._body = {name: makers[name] for name in ("body", "hidden")}
+        self._body["tags"] = makers.get("tags", makers["head"])
         size, classes = families.embedding_size(run.blueprint), len(run.catalog.classes)
         self._blank = {
             "kernel": np.zeros((size, classes), np.float32),
@@ -98,7 +50,7 @@ class FrozenStart:
     def _augmented(self) -> Augmented | None:
         return self._embedder.augmented()
 
-    def _own_windows(self, clips: np.ndarray) -> _Table:
+    def _own_windows(self, clips: np.ndarray) -> Table:
         """The training clips as they are, each window weighing as it does in its clip's score."""
         run, catalog, first = self._run, self._run.catalog, self._survey.first_window
         salience, counts = np.diff(self._survey.salience, prepend=0), np.diff(first)[clips]
@@ -108,16 +60,16 @@ class FrozenStart:
             weights /= np.repeat(np.bincount(labels)[labels], counts)
         targets = np.repeat(catalog.truth(clips), counts, axis=0).astype(np.float32)
         embeddings = np.concatenate([self._windows[clip].embeddings[:, 0] for clip in clips])
-        return _Table(embeddings, targets, np.maximum(weights, 0) * len(clips) / weights.sum())
+        return Table(embeddings, targets, np.maximum(weights, 0) * len(clips) / weights.sum())
 
-    def _table(self, split: Split) -> _Table:
+    def _table(self, split: Split) -> Table:
         clips, tables = self._run.catalog.in_folds(split.train), []
         is_timed = self._run.blueprint.is_timed
         if self._augmented:
             is_ours = np.isin(self._augmented.clips, clips).all(axis=1)
             embeddings, targets, _ = (each[is_ours] for each in self._augmented)
             weight = 1.0 if is_timed else _AUGMENTED_WEIGHT * len(clips) / max(len(targets), 1)
-            tables.append(_Table(embeddings, targets, np.full(len(targets), weight)))
+            tables.append(Table(embeddings, targets, np.full(len(targets), weight)))
         if not is_timed:  # A timed network learns from scenes alone.
             tables.append(self._own_windows(clips))
         if not sum(len(each.weights) for each in tables):
@@ -125,29 +77,16 @@ class FrozenStart:
                 f"No embedded example is of {split.name}'s training clips alone. "
                 "Raise train.embedded_examples."
             )
-        return _Table(*map(np.concatenate, zip(*tables, strict=True)))
+        return Table(*map(np.concatenate, zip(*tables, strict=True)))
 
     def fit(self, split: Split) -> tuple[Variables, np.ndarray]:
         """The network with a fitted head, and the loss and accuracy by round."""
         table, rng = self._table(split), seeded_rng(self._run, split, "head")
         mean = table.embeddings.mean(axis=0)
         scale = max(float((table.embeddings - mean).std()), 1e-6)
-        rounds = max(
-            math.ceil(_VISITS * table.weights.sum() / (_BATCH * _ROUND_STEPS)), _LEAST_ROUNDS
-        )
-        head, state, curves = self._blank, None, []
-        for _ in range(rounds):
-            rows = rng.choice(
-                len(table.weights), (_ROUND_STEPS, _BATCH), p=table.weights / table.weights.sum()
-            )
-            batches = (table.embeddings[rows] - mean) / scale, table.targets[rows]
-            (head, state), scores = _fit_round(
-                head, state, *batches, self._run.task_name, rounds * _ROUND_STEPS
-            )
-            curves.append(scores)
-        return hosts.from_primary(self._variables(jax.device_get(head), mean, scale)), np.array(
-            curves, float
-        )
+        table = table._replace(embeddings=(table.embeddings - mean) / scale)
+        head, curves = fit_head(self._blank, table, self._run.task_name, rng)
+        return hosts.from_primary(self._variables(head, mean, scale)), curves
 
     def train(self, split: Split) -> None:
         """Fit the head, score with it, and mark the model finished."""
@@ -165,7 +104,7 @@ class FrozenStart:
 
         named = {"train/loss": curves[:, 0].tolist(), "train/accuracy": curves[:, 1].tolist()}
         facts = facts_of(
-            self._run, "float32", False, len(curves) * _ROUND_STEPS, time.monotonic() - began, named
+            self._run, "float32", False, len(curves) * ROUND_STEPS, time.monotonic() - began, named
         )
         write_outcome(
             self._run,

@@ -6,6 +6,7 @@ faint ones are not. Of a clip with several labels, only the clip as a whole is k
 
 import numpy as np
 from jaxtyping import Bool, Int, Int8
+from scipy.ndimage import maximum_filter1d
 
 from lscnet_jax.store.catalog import Catalog
 
@@ -68,6 +69,12 @@ class Marks:
     def loud_frames(self, clip: int) -> np.ndarray:
         own = self.frames_of(clip)
         return own[self.level_db[own] >= self.level_db[own].max() - _SURE_DB]
+
+    def calm_frames(self, clip: int, window: int) -> np.ndarray:
+        """The half of a clip that has the lowest peaks within a window on either side."""
+        own = self.frames_of(clip)
+        peaks_db = maximum_filter1d(self.level_db[own], 2 * window)
+        return own[peaks_db <= np.median(peaks_db)]
 
     def frames_without_events(self, clip: int) -> np.ndarray:
         own = self.frames_of(clip)

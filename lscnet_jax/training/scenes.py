@@ -7,6 +7,7 @@ import numpy as np
 
 from lscnet_jax.store.catalog import Entry
 from lscnet_jax.store.run import Run
+from lscnet_jax.tasks.multi import PRESUMED_ABSENT
 from lscnet_jax.training.augment import stretched_steps
 from lscnet_jax.training.marks import Marks, union
 
@@ -73,6 +74,7 @@ class Scenes:
         self._frame_s = run.config.features.frame_seconds
         self._marks = Marks(run.catalog, clips, level_db, self._frame_s, self._background)
         self._is_example = np.array([self._is_clean(entry) for entry in run.catalog.entries])
+        self._is_unchecked = np.array([self._is_site(entry) for entry in run.catalog.entries])
         audible = [clip for clip in clips.tolist() if not run.catalog.entries[clip].silent]
         sounds, others = self._sounds(audible or clips.tolist()), self._other_sounds(audible)
         share = (
@@ -86,15 +88,15 @@ class Scenes:
     def _foreground(self, entry: Entry) -> list[int]:
         return [label for label in entry.labels if label != self._background]
 
+    def _is_site(self, entry: Entry) -> bool:
+        """Whether a clip is long background, which may hold sounds that nobody has marked."""
+        is_long = entry.frames * self._frame_s > _LONGEST_EXAMPLE_S
+        return is_long and entry.events is entry.absent is None and not self._foreground(entry)
+
     def _is_clean(self, entry: Entry) -> bool:
         """Whether a clip is a sound by itself, and not a stretch of the field."""
-        is_long = entry.frames * self._frame_s > _LONGEST_EXAMPLE_S
-        is_bed = is_long and not self._foreground(entry)
-        return (
-            entry.events is None
-            and entry.absent is None
-            and not (is_bed or self._marks.are_soundscapes)
-        )
+        is_field = self._marks.are_soundscapes or self._is_site(entry)
+        return entry.events is entry.absent is None and not is_field
 
     def _sounds(self, clips: list[int]) -> Anchors:
         """Where the classes sound. Within a class, each event or clip counts alike."""
@@ -128,7 +130,9 @@ class Scenes:
     def _bed_frames(self, clips: list[int]) -> Anchors:
         entries = ((clip, self._catalog.entries[clip]) for clip in clips)
         frames = [
-            self._marks.frames_without_events(clip)
+            self._marks.calm_frames(clip, self._window)
+            if self._is_unchecked[clip]
+            else self._marks.frames_without_events(clip)
             for clip, entry in entries
             if entry.events is not None or (entry.absent is None and not self._foreground(entry))
         ]
@@ -181,11 +185,14 @@ class Scenes:
         return gains
 
     def _truth(self, clips: np.ndarray, frames: np.ndarray, is_heard: np.ndarray) -> np.ndarray:
+        is_layer_heard = is_heard.any(axis=2)
         frames, is_heard = (each.reshape(-1, self._window) for each in (frames, is_heard))
         by_layer = self._marks.truth(clips.ravel(), frames, is_heard, self._steps)
         truth = union(by_layer.reshape(*clips.shape, *by_layer.shape[1:]), axis=1)
         if self._background is not None:
             truth[..., self._background] = np.choose(union(truth, axis=-1) + 1, [-1, 1, 0])
+        is_doubted = (self._is_unchecked[clips] & is_layer_heard)[:, : LAYERS - 1].any(axis=1)
+        truth[is_doubted[:, None, None] & (truth == 0)] = PRESUMED_ABSENT
         return truth[:, None]
 
     def draw(self, rng: np.random.Generator, stretch: np.ndarray) -> Scene:

@@ -97,7 +97,7 @@ def test_tune_keeps_to_a_rate_of_false_alarms(site):
 def test_a_reviewed_table_tunes_and_says_nothing_of_other_time(site):
     rows = [f"{site}/dev.wav,{3 * turn + 1},{3 * turn + 2},tone,confirmed" for turn in (0, 2, 3)]
     Path("review.csv").write_text("\n".join(["path,start,end,label,verdict", *rows]))
-    assert tune(site / "run", "review.csv", "tuned")["thresholds"]["clicks"] == pytest.approx(0.9)
+    assert tune(site / "run", "review.csv", "tuned")["thresholds"]["clicks"] == pytest.approx(0.93)
     with pytest.raises(ConfigError, match="annotated throughout"):
         tune(site / "run", "review.csv", "other", false_alarms_per_hour=1)
 
