@@ -1,12 +1,11 @@
 """Times and memory that have a budget and no peer. Each stage yields its cases."""
 
-import functools
 import shutil
 import sys
 from typing import Any
 
 from benchmarks.audio import class_folders, long_recording
-from benchmarks.measure import OURS, Setup, Timing, call, lscnet, race, whole_process
+from benchmarks.measure import OURS, Setup, Timing, lscnet, race, warmed_up, whole_process
 from benchmarks.stages import Cases
 
 
@@ -47,8 +46,9 @@ def scale(setup: Setup) -> Cases:
         flags = ["--config.train.epochs=1", "--config.runtime.memory_budget_mb=64"]
         timing = lscnet("train", "--data", shards, "--workdir", workdir, "--folds", 1, *flags)
         yield _case(f"one epoch and its scoring, {clips} clips, streamed", timing)
-    contenders = {
-        name: functools.partial(call, "ours.train", {"runtime.memory_budget_mb": mb}, shards, 100)
+    calls = {
+        name: ("ours.train", {"runtime.memory_budget_mb": mb}, shards, 100)
         for name, mb in ((OURS, 64), ("resident", 2**20))
     }
-    yield race(f"100 steps, {clips} clips, streamed", contenders, setup.repeats)
+    with warmed_up(calls) as contenders:
+        yield race(f"100 steps, {clips} clips, streamed", contenders, setup.repeats)

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import itertools
 import json
 import os
 import platform
@@ -9,7 +10,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from lscnet_jax.system.workers import cores
 
 ROOT = Path(__file__).parent.parent
 OURS = "lscnet-jax"
+_SECONDS = "seconds:"
 _OURS_ALONE = ("OPENBLAS_", "MALLOC_", "XLA_", "JAX_", "PJRT_", "LSCNET_")
 
 
@@ -72,15 +74,70 @@ def lscnet(*arguments: Any) -> Timing:
     return whole_process("-m", "lscnet_jax", *arguments, "--quiet")
 
 
-def call(function: str, *arguments: Any) -> Timing:
-    """Call `module.function` in a new process. If it returns seconds, those are its time."""
+def _program(function: str, arguments: Sequence[Any], use: str) -> tuple[str, bool]:
+    """Code that hands the result of `module.function` to `use`, and whether it is a peer's."""
     module, name = function.rsplit(".", 1)
     plain = [str(each) if isinstance(each, Path) else each for each in arguments]
     tuning = "import lscnet_jax; lscnet_jax.tune_process(); " if module == "ours" else ""
-    program = f"{tuning}from benchmarks.{module} import {name}; print({name}(*{plain}))"
-    timing = whole_process("-c", program, is_peer=module != "ours")
+    return f"{tuning}from benchmarks.{module} import {name}; {use}({name}(*{plain}))", not tuning
+
+
+def call(function: str, *arguments: Any) -> Timing:
+    """Call `module.function` in a new process. If it returns seconds, those are its time."""
+    program, is_peer = _program(function, arguments, "print")
+    timing = whole_process("-c", program, is_peer=is_peer)
     last = timing.output.splitlines()[-1]
     return timing if last == "None" else timing._replace(seconds=float(last))
+
+
+def take_turns(work: Callable[[], Any]) -> None:
+    """Do the work once to warm up, and again for each line of input."""
+    for _ in itertools.chain(["warm-up"], sys.stdin):
+        start = time.perf_counter()
+        work()
+        print(_SECONDS, time.perf_counter() - start, flush=True)
+
+
+class Standby:
+    """A contender that warms up once, in its own process. `module.function` returns its work."""
+
+    def __init__(self, function: str, *arguments: Any) -> None:
+        program, is_peer = _program(function, arguments, "take_turns")
+        self._child = subprocess.Popen(
+            [sys.executable, "-c", f"from benchmarks.measure import take_turns; {program}"],
+            cwd=ROOT,
+            env=_peers_environment() if is_peer else None,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def seconds(self) -> float:
+        """Wait for the work in hand."""
+        for line in self._child.stdout:
+            if line.startswith(_SECONDS):
+                return float(line.split()[-1])
+        raise RuntimeError(f"{self._child.args} exited with {self._child.wait()}")
+
+    def __call__(self) -> Timing:
+        print(file=self._child.stdin, flush=True)
+        return Timing(self.seconds(), _resident_mb(psutil.Process(self._child.pid)), "")
+
+    def close(self) -> None:
+        self._child.communicate()
+
+
+@contextlib.contextmanager
+def warmed_up(calls: Mapping[Any, Sequence[Any]]) -> Iterator[dict[Any, Standby]]:
+    """Contenders by name, from a function and its arguments. They compile at the same time."""
+    with contextlib.ExitStack() as stack:
+        contenders = {
+            name: stack.enter_context(contextlib.closing(Standby(*each)))
+            for name, each in calls.items()
+        }
+        for contender in contenders.values():
+            contender.seconds()
+        yield contenders
 
 
 def fastest(work: Callable[[], Any], repeats: int = 3) -> float:

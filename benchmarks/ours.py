@@ -1,8 +1,9 @@
 """Our side of the stages that are timed inside a process."""
 
+import atexit
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -32,22 +33,26 @@ def separate(shape: Sequence[int], length: int) -> float:
     return fastest(work, 10)
 
 
-def train(settings: dict[str, object], data: str, steps: int) -> float:
-    """The real loop: sampling, augmentation, the step, and the progress bar."""
+def train(settings: dict[str, object], data: str, steps: int) -> Callable[[], None]:
+    """The real loop: sampling, augmentation, the step, and the progress bar.
+
+    Folds that run side by side share the steps between them.
+    """
     from lscnet_jax.training.loop import Trainer
 
     config = Config().override(settings | {"train.epochs": 10_000})
-    shards = lscnet_jax.prepare(data, config)
-    with tempfile.TemporaryDirectory() as folder:
-        run = Run.on(shards, config, folder)
-        trainer = Trainer(run, shards)
-        fold = trainer.fold(run.split("1"))
+    shards, folder = lscnet_jax.prepare(data, config), tempfile.TemporaryDirectory()
+    run, at_once = Run.on(shards, config, folder.name), config.runtime.side_by_side or 1
+    trainer = Trainer(run, shards)
+    folds = [trainer.fold(run.split(name)) for name in run.catalog.folds[:at_once]]
 
-        def work() -> None:
-            fold.step = fold.sampler.steps - steps
-            trainer.advance([fold], 1, [])
+    def work() -> None:
+        for fold in folds:
+            fold.step = fold.sampler.steps - steps // at_once
+        trainer.advance(folds, at_once, [])
 
-        return fastest(work, 2)
+    atexit.register(folder.cleanup)
+    return work
 
 
 def untrained(config: Config) -> TrainedModel:

@@ -9,14 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.audio import class_folders
-from benchmarks.measure import OURS, Contender, Setup, Timing, call, has_bfloat16, lscnet, race
+from benchmarks.measure import (
+    OURS,
+    Contender,
+    Setup,
+    Timing,
+    call,
+    has_bfloat16,
+    lscnet,
+    race,
+    warmed_up,
+)
 from lscnet_jax.config import Config
 from lscnet_jax.system.workers import cores
 
 Cases = Iterator[dict[str, Any]]
 _FRAMES = int(5 / Config().features.frame_seconds) + 1  # Of a five-second clip.
 _ONNX = "ONNX Runtime"
-_MODELS = {"quick": {}, "LSCNet-19": {"model.width": 1.0}}
+MODELS = {"quick": {}, "LSCNet-19": {"model.width": 1.0}}
 # Where the processor has bfloat16, compiled float32 is the slower, and takes minutes to compile.
 CPU_MODES = (
     ("float32", "autocast", "autocast, compiled")
@@ -44,7 +54,7 @@ def torch_modes(
 
 def _lscnet_as_onnx(setup: Setup, name: str) -> Path:
     if not (path := setup.folder / f"{name}.onnx").exists():
-        call("torch_peer.write_lscnet", _MODELS[name], path)
+        call("torch_peer.write_lscnet", MODELS[name], path)
     return path
 
 
@@ -96,14 +106,22 @@ def prepare(setup: Setup) -> Cases:
         yield _prepare_case(setup, setup.count(2000), 5, bands, length)
 
 
+def training_calls(
+    settings: dict[str, Any], data: Path, steps: int, modes: tuple[str, ...], device: str
+) -> dict[str, tuple[Any, ...]]:
+    return {OURS: ("ours.train", settings, data, steps)} | {
+        f"PyTorch {mode}": ("torch_peer.train", settings, steps, mode, device) for mode in modes
+    }
+
+
 def train(setup: Setup) -> Cases:
     data, steps = class_folders(setup.folder, 200, 5), 4 * setup.count(6)
-    for name, settings in _MODELS.items():
-        contenders = {OURS: functools.partial(call, "ours.train", settings, data, steps)}
+    for name, settings in MODELS.items():
         config = Config().override(settings)
         crops = steps * config.train.batch_size
         work = {"crops": crops, "gflop": 6e-9 * crops * _macs(config)}
-        yield race(name, contenders | torch_modes("train", settings, steps), setup.repeats, **work)
+        with warmed_up(training_calls(settings, data, steps, CPU_MODES, "cpu")) as contenders:
+            yield race(name, contenders, 2 * setup.repeats, **work)
 
 
 def evaluate(setup: Setup) -> Cases:
@@ -111,7 +129,7 @@ def evaluate(setup: Setup) -> Cases:
 
     data = class_folders(setup.folder, clips := 10 * setup.count(60), 5)
     lscnet("prepare", "--data", data, "--out", shards := setup.folder / f"shards-{clips}")
-    for name, settings in _MODELS.items():
+    for name, settings in MODELS.items():
         onnx = _lscnet_as_onnx(setup, name)
         contenders = {
             OURS: functools.partial(call, "ours.evaluate", settings, shards),
@@ -127,7 +145,7 @@ def evaluate(setup: Setup) -> Cases:
 def predict(setup: Setup) -> Cases:
     """Whole processes, with librosa's features for the peers. Compiling would not pay them back."""
     data = class_folders(setup.folder, clips := setup.count(1000), 5)
-    for name, settings in _MODELS.items():
+    for name, settings in MODELS.items():
         model, onnx = Path(tempfile.mkdtemp(dir=setup.folder)), _lscnet_as_onnx(setup, name)
         call("ours.write_model", settings, model)
         contenders = {

@@ -1,6 +1,6 @@
 """Training, evaluation and prediction with the PyTorch twins, as a competent user writes them.
 
-A mode is a string, which may hold the words "autocast", and "compiled" or "CUDA graphs".
+A mode is a string, which may hold the words "autocast", "compiled" and "CUDA graph".
 """
 
 import os
@@ -26,9 +26,8 @@ def tuned(network: nn.Module, mode: str) -> Callable[[Tensor], Tensor]:
     model: Any = network.to(memory_format=torch.channels_last)
     if not network.training:
         os.environ["TORCHINDUCTOR_FREEZING"] = "1"
-    if "compiled" in mode or "CUDA graphs" in mode:
-        how = "reduce-overhead" if "CUDA graphs" in mode else None
-        model = torch.compile(model, mode=how, dynamic=False)
+    if "compiled" in mode:
+        model = torch.compile(model, dynamic=False)
 
     def forward(x: Tensor) -> Tensor:
         with torch.autocast(x.device.type, torch.bfloat16, enabled="autocast" in mode):
@@ -37,38 +36,47 @@ def tuned(network: nn.Module, mode: str) -> Callable[[Tensor], Tensor]:
     return forward
 
 
-def _trainer(config: Config, frames: int, mode: str, device: str) -> Callable[[int], None]:
-    """A function that trains some steps on random crops of resident data, with gain jitter."""
+def _captured(step: Callable[[], None]) -> Callable[[], None]:
+    """The whole step as one CUDA graph: its crops, both passes and the optimiser."""
+    aside, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    aside.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(aside):
+        for _ in range(3):
+            step()
+    torch.cuda.current_stream().wait_stream(aside)
+    with torch.cuda.graph(graph):
+        step()
+    return graph.replay
+
+
+def train(settings: dict[str, Any], steps: int, mode: str, device: str) -> Callable[[], None]:
+    """Steps on random crops of resident data. Gain is its only augmentation, which favours it."""
+    config, frames, is_graph = Config().override(settings), 20_000, "CUDA graph" in mode
     twin = Twin(config.model, _CLASSES, len(config.features.inputs)).to(device)
     forward, size, window = tuned(twin, mode), config.train.batch_size, config.train.window_frames
-    optimiser = torch.optim.Adam(twin.parameters(), config.train.learning_rate, fused=True)
+    optimiser = torch.optim.Adam(
+        twin.parameters(), config.train.learning_rate, fused=True, capturable=is_graph
+    )
     tape = torch.randn(frames, *config.features.frame_shape, device=device)
     labels = torch.randint(_CLASSES, (frames,), device=device)
-    steps = torch.arange(window, device=device)
+    offsets = torch.arange(window, device=device)
     torch.backends.cudnn.benchmark = True
 
-    def train(count: int) -> None:
-        for _ in range(count):
-            starts = torch.randint(frames - window, (size,), device=device)
-            x = tape[starts[:, None] + steps] + torch.rand(size, 1, 1, 1, device=device)
-            loss = nn.functional.cross_entropy(forward(x), labels[starts], label_smoothing=0.1)
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-        loss.item()
+    def step() -> None:
+        starts = torch.randint(frames - window, (size,), device=device)
+        x = tape[starts[:, None] + offsets] + torch.rand(size, 1, 1, 1, device=device)
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(forward(x), labels[starts], label_smoothing=0.1).backward()
+        optimiser.step()
 
-    return train
+    one_step = _captured(step) if is_graph else step
 
+    def work() -> None:
+        for _ in range(steps):
+            one_step()
+        assert next(twin.parameters()).isfinite().all()  # This also waits for the device.
 
-def train(settings: dict[str, Any], steps: int, mode: str) -> float:
-    trainer = _trainer(Config().override(settings), 20_000, mode, "cpu")
-    return fastest(lambda: trainer(steps), 2)
-
-
-def cross_validate(settings: dict[str, Any], folds: int, steps: int, mode: str) -> None:
-    """The steps of a whole cross-validation. It scores and saves nothing, which favours it."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    _trainer(Config().override(settings), 400_000, mode, device)(folds * steps)
+    return work
 
 
 def folded(twin: Twin) -> nn.Module:

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import TypedDict
 
+import numpy as np
+
 from lscnet_jax.audio.recording import file_identity
 from lscnet_jax.config import parts
 from lscnet_jax.datasets.clips import Dataset
@@ -86,10 +88,6 @@ def tune(
     )
     if false_alarms_per_hour is not None and dataset.task != "events":
         raise ConfigError("A rate of false alarms needs recordings that are annotated throughout.")
-    if any(any(was_heard(member.history, dataset.clips)) for member in trained.members):
-        log.warning(
-            "The model has heard some of this audio, so new audio may want other thresholds."
-        )
 
     hearing = hear(Classifier(trained), dataset, dataset.clips)
     if not skip_bad or len(hearing.errors) == len(dataset.clips):
@@ -100,6 +98,13 @@ def tune(
             some(list(hearing.unknown_classes)),
         )
     rule = _tuned_rule(trained, hearing, false_alarms_per_hour)
+    if any(any(was_heard(member.history, dataset.clips)) for member in trained.members):
+        log.warning(
+            "The model has heard some of this audio, and makes fewer false alarms on it than on "
+            "new audio. So no threshold is lowered."
+        )
+        raised = np.maximum(rule.thresholds_of_events, trained.rule.thresholds_of_events)
+        rule = dataclasses.replace(rule, event_thresholds=tuple(raised.tolist()))
     write_bundle(
         as_path(out), dataclasses.replace(_remembering(trained, dataset, hearing), rule=rule)
     )
