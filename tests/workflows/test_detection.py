@@ -94,6 +94,18 @@ def test_tune_keeps_to_a_rate_of_false_alarms(site):
     assert strict["thresholds"]["tone"] > lax["thresholds"]["tone"]
 
 
+def test_tune_lowers_no_threshold_on_audio_that_the_model_was_trained_on(site):
+    write("new.wav", sound("tone", 50))
+    for name, path in (("heard", site / "examples/tone/5.wav"), ("new", "new.wav")):
+        Path(f"{name}.csv").write_text(f"path,start,end,label\n{path},0,0.5,tone")
+    train(site / "examples", TINY, workdir="w", folds=[])
+    heard, new = (
+        tune("w", f"{name}.csv", name, false_alarms_per_hour=1e6)["thresholds"]
+        for name in ("heard", "new")
+    )
+    assert min(heard.values()) >= 0.93 > max(new.values())
+
+
 def test_a_reviewed_table_tunes_and_says_nothing_of_other_time(site):
     rows = [f"{site}/dev.wav,{3 * turn + 1},{3 * turn + 2},tone,confirmed" for turn in (0, 2, 3)]
     Path("review.csv").write_text("\n".join(["path,start,end,label,verdict", *rows]))
