@@ -16,23 +16,24 @@ from lscnet_jax import Classifier, ablate, evaluate, export, train, tune
 from lscnet_jax.errors import ConfigError, DataError, StoreError
 from tests.support import RATE, TINY, manual_commands, read_csv, run_command, sound, write
 
-LONGER = {"train.epochs": 25}
+LONGER = {"train.epochs": 50}
 
 
 def hum(seconds, seed):
+    """Below the tones, or a network this small could not tell a faint one from it."""
     white = np.random.default_rng(seed).normal(size=round(seconds * RATE))
-    return (0.02 * np.convolve(white, np.hanning(12) / 5, "same")).astype(np.float32)
+    return (0.02 * np.convolve(white, np.hanning(48) / 10, "same")).astype(np.float32)
 
 
-def write_street(name, seed, turns=6):
+def write_street(name, seed, turns=6, first_s=1):
     """Tones and clicks on a bed. Every third turn has both at once."""
     mix, rows = hum(3 * turns, seed), ["path,start,end,label"]
     for turn in range(turns):
+        start_s = 3 * turn + first_s
         for label in [["tone"], ["clicks"], ["tone", "clicks"]][turn % 3]:
-            mix[(3 * turn + 1) * RATE :][:RATE] += sound(label, 100 + seed + turn, 1) / (
-                4 if label == "tone" else 1
-            )
-            rows.append(f"{Path(name).name}.wav,{3 * turn + 1},{3 * turn + 2},{label}")
+            event = sound(label, 100 + seed + turn, 1) / (4 if label == "tone" else 1)
+            mix[round(start_s * RATE) :][:RATE] += event
+            rows.append(f"{Path(name).name}.wav,{start_s},{start_s + 1},{label}")
     write(f"{name}.wav", mix)
     Path(f"{name}.csv").write_text("\n".join(rows))
 
@@ -56,7 +57,7 @@ def site(shared):
 def test_the_manuals_commands_go_from_examples_to_a_scored_detector(site):
     shutil.copytree(site, ".", dirs_exist_ok=True)
     training, *others = manual_commands("detection")
-    run_command([*training, "--config.train.epochs=25"])
+    run_command([*training, "--config.train.epochs=50"])
     _, scores, raven = map(run_command, others)
     assert "8 of 8" in scores and raven.splitlines()[1].startswith("1\t")
     assert evaluate("detector", "test.csv", events=True)["micro"]["segment"]["f1"] > 0.6
@@ -183,7 +184,7 @@ def test_several_labels_are_learned_scored_and_compared():
 
 def test_annotated_recordings_are_scored_out_of_fold():
     for seed in range(3):
-        write_street(f"night{seed}", 10 * seed, turns=4)
+        write_street(f"night{seed}", 10 * seed, turns=4, first_s=1.5)
         # A third class, so that the compiled step is the other tests'.
         samples = soundfile.read(f"night{seed}.wav")[0]
         samples[: RATE // 2] += sound("hiss", seed) / 3
@@ -191,7 +192,7 @@ def test_annotated_recordings_are_scored_out_of_fold():
         with Path(f"night{seed}.csv").open("a") as table:
             table.write(f"\nnight{seed}.wav,0,0.5,hiss")
     tables = [f"night{seed}.csv" for seed in range(3)]
-    results = train(tables, TINY, overrides={"train.epochs": 60}, workdir="w")
+    results = train(tables, TINY, overrides={"train.epochs": 70}, workdir="w")
     tones = results["events"]["classes"]["tone"]
     assert results["task"] == "events" and tones["found"] == tones["references"] == 9
     assert tones["segment"]["f1"] > 0.6 and len(read_csv("w/predictions.csv")) == 3
