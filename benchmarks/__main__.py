@@ -6,15 +6,20 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import budgets, gpu, stages
+from benchmarks import accuracy, budgets, gpu, stages
 from benchmarks.measure import Setup, hardware
 from lscnet_jax.reporting.tables import Table
 
 _USUAL = [stages.separate, stages.prepare, stages.train, stages.evaluate, stages.predict]
-_STAGES = {
-    stage.__name__: stage
-    for stage in (*_USUAL, stages.embed, gpu.gpu, budgets.startup, budgets.timeline, budgets.scale)
-}
+_OTHERS = [
+    stages.embed,
+    accuracy.accuracy,
+    gpu.gpu,
+    budgets.startup,
+    budgets.timeline,
+    budgets.scale,
+]
+_STAGES = {stage.__name__: stage for stage in (*_USUAL, *_OTHERS)}
 
 
 def main() -> None:
@@ -26,6 +31,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="multiply the amount of work")
     parser.add_argument("--repeats", type=int, default=2, help="turns each; the best counts")
     parser.add_argument("--folder", type=Path, help="keep the made audio and caches here")
+    parser.add_argument("--esc50", type=Path, help="for `accuracy`, which runs a seed a repeat")
     arguments = parser.parse_args()
     if unknown := set(arguments.stages) - set(_STAGES):
         parser.error(f"there is no stage {unknown.pop()}")
@@ -33,7 +39,10 @@ def main() -> None:
     results = {}
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(
-            (arguments.folder or Path(scratch)).resolve(), arguments.scale, arguments.repeats
+            (arguments.folder or Path(scratch)).resolve(),
+            arguments.scale,
+            arguments.repeats,
+            arguments.esc50 and arguments.esc50.resolve(),
         )
         setup.folder.mkdir(parents=True, exist_ok=True)
         os.environ["LSCNET_CACHE"] = str(setup.folder / "cache")

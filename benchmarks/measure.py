@@ -29,6 +29,7 @@ class Setup(NamedTuple):
     """Scratch space, where made audio is kept from stage to stage."""
     scale: float
     repeats: int
+    esc50: Path | None
 
     def count(self, full: int) -> int:
         return max(round(full * self.scale), 1)

@@ -18,7 +18,7 @@ _ELEMENTWISE = {
     "adam": optax.adam,
     "sgd": functools.partial(optax.sgd, momentum=0.9, nesterov=True),
 }
-_MUON_RATE, _MUON_DECAY = 6.0, 0.03  # The rate is relative to Adam's.
+MUON_RATE, MUON_DECAY = 6.0, 0.03  # The rate is relative to Adam's.
 
 
 def _muon(learning_rate: ArrayLike) -> optax.GradientTransformation:
@@ -29,8 +29,8 @@ def _muon(learning_rate: ArrayLike) -> optax.GradientTransformation:
         return jax.tree.map(lambda x: as_matrix if x.ndim == 4 else None, params)
 
     return optax.contrib.muon(
-        _MUON_RATE * learning_rate,
-        weight_decay=_MUON_DECAY,
+        MUON_RATE * learning_rate,
+        weight_decay=MUON_DECAY,
         adam_learning_rate=learning_rate,
         muon_weight_dimension_numbers=matrices,
     )
