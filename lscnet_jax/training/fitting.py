@@ -14,6 +14,13 @@ from lscnet_jax.tasks.task import task_named
 
 _FINE_HOP_S = 0.025
 _FIELD_STEPS = (1200, 5000)  # For four classes, and at most.
+# Each clip has a bed of its own, and its labels are doubt enough.
+_FOR_SOUNDSCAPES: dict[str, Value] = {
+    "augment.overlay_probability": 0.2,
+    "model.dropout": 0.1,
+    "train.label_smoothing": 0.0,
+    "train.balance_classes": False,
+}
 
 
 def _from_scratch(config: Config, catalog: Catalog, is_timed: bool) -> dict[str, Value]:
@@ -30,13 +37,6 @@ def _from_scratch(config: Config, catalog: Catalog, is_timed: bool) -> dict[str,
             "augment.stretch": 0.1,
             "augment.colour_db": 0.0,
             "augment.lowpass_probability": 0.0,
-        }
-    if catalog.has_soundscapes:  # Each clip has a bed of its own, and its labels are doubt enough.
-        chosen |= {
-            "augment.overlay_probability": 0.2,
-            "model.dropout": 0.1,
-            "train.label_smoothing": 0.0,
-            "train.balance_classes": False,
         }
     if is_timed:
         steps = min(_FIELD_STEPS[0] * max(len(catalog.classes) / 4, 1) ** 0.5, _FIELD_STEPS[1])
@@ -87,6 +87,8 @@ def fitted(
     choices = (_pretrained if config.model.is_pretrained else _from_scratch)(
         config, catalog, is_timed
     )
+    if catalog.has_soundscapes:
+        choices |= _FOR_SOUNDSCAPES
     config = config.override({name: value for name, value in choices.items() if name not in given})
     old = flatten(before.to_dict())
     return config, [

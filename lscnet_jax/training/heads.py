@@ -18,7 +18,7 @@ ROUND_STEPS = 50
 _BATCH, _LEARNING_RATE = 128, 3e-3
 _LEAST_ROUNDS, _VISITS = 8, 15
 _SOFTMAX_DECAY = 0.03
-_SIGMOID_DECAY = 10.0  # Shared by the classes, since each has fewer examples the more there are.
+_SIGMOID_DECAY = 2.5  # For four classes. With more, each is rarer, and needs less.
 _TAGS_A_CLASS, _TAG_FREEDOM = 3, 30.0
 _State = tuple[Variables, optax.OptState]
 
@@ -55,7 +55,8 @@ def _fit_round(
 ) -> tuple[_State, Array]:
     """Some of `steps` steps of Adam, a batch each. Returns their loss and accuracy too."""
     task = task_named(task_name)
-    decay = _SIGMOID_DECAY / max(freedom.shape[1], 4) if task.IS_TIMED else _SOFTMAX_DECAY
+    rarity = max(freedom.shape[1] / 4, 1)
+    decay = _SIGMOID_DECAY / rarity**1.5 if task.IS_TIMED else _SOFTMAX_DECAY
 
     def loss_of(head: Variables, x: Array, targets: Array) -> tuple[Array, Array]:
         logits = x @ (head["kernel"] * freedom) + head["bias"][None]
