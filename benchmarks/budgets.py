@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.audio import class_folders, long_recording
 from benchmarks.measure import OURS, Setup, Timing, lscnet, race, warmed_up, whole_process
-from benchmarks.stages import Cases
+from benchmarks.stages import QUICK, Cases
 
 
 def _case(name: str, timing: Timing, **facts: Any) -> dict[str, Any]:
@@ -19,7 +19,7 @@ def startup(setup: Setup) -> Cases:
     commands = {
         "--help": lambda: whole_process("-m", "lscnet_jax", "--help"),
         "predict, one file, bundled model": lambda: lscnet("predict", next(data.glob("*/*.wav"))),
-        f"prepare, {clips} clips, cached": lambda: lscnet("prepare", "--data", data),
+        f"prepare, {clips} clips, cached": lambda: lscnet("prepare", *QUICK, "--data", data),
     }
     for name, run in commands.items():
         yield _case(name, min(run() for _ in range(setup.repeats + 1)))
@@ -41,9 +41,11 @@ def scale(setup: Setup) -> Cases:
     for clips in (setup.count(8732), setup.count(87320)):
         data, shards = class_folders(setup.folder, clips, 1.5, 22050), setup.folder / "scale-shards"
         shutil.rmtree(shards, ignore_errors=True)
-        yield _case(f"prepare, {clips} clips", lscnet("prepare", "--data", data, "--out", shards))
+        yield _case(
+            f"prepare, {clips} clips", lscnet("prepare", *QUICK, "--data", data, "--out", shards)
+        )
         shutil.rmtree(workdir := setup.folder / "scale-run", ignore_errors=True)
-        flags = ["--config.train.epochs=1", "--config.runtime.memory_budget_mb=64"]
+        flags = [*QUICK, "--config.train.epochs=1", "--config.runtime.memory_budget_mb=64"]
         timing = lscnet("train", "--data", shards, "--workdir", workdir, "--folds", 1, *flags)
         yield _case(f"one epoch and its scoring, {clips} clips, streamed", timing)
     calls = {

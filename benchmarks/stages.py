@@ -25,6 +25,8 @@ from lscnet_jax.system.workers import cores
 
 Cases = Iterator[dict[str, Any]]
 _FRAMES = int(5 / Config().features.frame_seconds) + 1  # Of a five-second clip.
+QUICK = ("--config", "quick")
+"""The peers' settings. Otherwise ours would choose others for this audio."""
 _ONNX = "ONNX Runtime"
 MODELS = {"quick": {}, "LSCNet-19": {"model.width": 1.0}}
 # Where the processor has bfloat16, compiled float32 is the slower, and takes minutes to compile.
@@ -89,7 +91,7 @@ def _prepare_case(
         return run()
 
     contenders = {
-        OURS: functools.partial(lscnet, "prepare", "--data", data, "--out", out, *flags)
+        OURS: functools.partial(lscnet, "prepare", "--data", data, "--out", out, *QUICK, *flags)
     } | {
         f"librosa, {median} filter": functools.partial(
             call, "librosa_peer.prepare", data, out, bands, length, median
@@ -128,7 +130,7 @@ def evaluate(setup: Setup) -> Cases:
     from lscnet_jax.features.windows import window_count
 
     data = class_folders(setup.folder, clips := 10 * setup.count(60), 5)
-    lscnet("prepare", "--data", data, "--out", shards := setup.folder / f"shards-{clips}")
+    lscnet("prepare", "--data", data, *QUICK, "--out", shards := setup.folder / f"shards-{clips}")
     for name, settings in MODELS.items():
         onnx = _lscnet_as_onnx(setup, name)
         contenders = {

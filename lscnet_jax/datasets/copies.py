@@ -68,7 +68,9 @@ def _proposals(ours: _Index, theirs: _Index) -> np.ndarray:
     rows = np.stack(
         [ours.owners(our), theirs.owners(their), theirs.times_ms[their] - ours.times_ms[our]], 1
     )
-    return np.unique(rows[rows[:, 0] != rows[:, 1]] if theirs is ours else rows, axis=0)
+    rows = rows[rows[:, 0] != rows[:, 1]] if theirs is ours else rows
+    rows = rows[np.lexsort(rows.T[::-1])]  # `np.unique` sorts rows ten times more slowly.
+    return rows[np.diff(rows, axis=0, prepend=-1).any(axis=1)]
 
 
 def _overlap(ours: _Index, theirs: _Index, proposals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

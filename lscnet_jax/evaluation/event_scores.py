@@ -8,8 +8,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol, TypedDict
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from lscnet_jax.datasets.clips import in_order
 from lscnet_jax.errors import DataError
@@ -176,6 +174,9 @@ def _count_substitutions(true: np.ndarray, said: np.ndarray) -> int:
 
 
 def _tally_events(reference: _Events, estimated: _Events, class_count: int) -> _Tally:
+    from scipy.sparse import csr_array  # Every command loads this module, and few need SciPy.
+    from scipy.sparse.csgraph import maximum_bipartite_matching
+
     true, said = _close_pairs(reference, estimated)
     alike = reference.label[true] == estimated.label[said]
     shape = (len(reference.label), len(estimated.label))
