@@ -158,9 +158,10 @@ def race(
     aside: Sequence[str] = (),
     **facts: Any,
 ) -> dict[str, Any]:
-    """Ours against the fastest peer that is not `aside`, each at its best of `repeats` turns."""
-    turns = [{name: run() for name, run in contenders.items()} for _ in range(repeats)]
-    best = {name: min(turn[name] for turn in turns) for name in contenders}
+    """Ours against the fastest peer, each at its best of `repeats` turns. Those `aside` get one."""
+    best = {name: run() for name, run in contenders.items()}
+    for _ in range(repeats - 1):
+        best |= {n: min(best[n], run()) for n, run in contenders.items() if n not in aside}
     ours = best.pop(OURS)
     peer = min(best.keys() - set(aside), key=best.__getitem__)
     ratios = {name: timing.seconds / ours.seconds for name, timing in best.items()}

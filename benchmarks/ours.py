@@ -75,7 +75,7 @@ def evaluate(settings: dict[str, object], data: str) -> float:
         Scorer(model.blueprint, [model.members[0].variables]),
         np.arange(len(shards.catalog.entries)),
     )
-    return fastest(lambda: scorer.score_shards(shards, clips, model.rule), 2)
+    return fastest(lambda: scorer.score_shards(shards, clips, model.rule), 1)
 
 
 def write_model(settings: dict[str, object], out: str) -> None:

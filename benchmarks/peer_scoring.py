@@ -41,7 +41,7 @@ def time_shards(forward: Forward, batches: Sequence[int], config: Config, folder
         def clips() -> Iterator[np.ndarray]:
             return (frames.features for frames in shards.read(range(min(count, total))))
 
-        return fastest(lambda: labels(forward, batch, config.train.window_frames, clips()), 2)
+        return fastest(lambda: labels(forward, batch, config.train.window_frames, clips()), 1)
 
     return seconds(total, min(batches, key=functools.partial(seconds, _GROUP_CLIPS)))
 

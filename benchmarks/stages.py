@@ -38,7 +38,6 @@ CPU_MODES = (
 
 
 def _macs(config: Config) -> int:
-
     from lscnet_jax.models.blueprint import Blueprint
     from lscnet_jax.models.families import count_macs
 
@@ -129,7 +128,7 @@ def train(setup: Setup) -> Cases:
 def evaluate(setup: Setup) -> Cases:
     from lscnet_jax.features.windows import window_count
 
-    data = class_folders(setup.folder, clips := 10 * setup.count(60), 5)
+    data = class_folders(setup.folder, clips := 10 * setup.count(30), 5)
     lscnet("prepare", "--data", data, *QUICK, "--out", shards := setup.folder / f"shards-{clips}")
     for name, settings in MODELS.items():
         onnx = _lscnet_as_onnx(setup, name)

@@ -119,10 +119,11 @@ def compile_steps(
     def one_fold(state: State[Array], tape: Array, inputs: Inputs) -> tuple[State[Array], Array]:
         # Left alone, an accelerator would multiply float32 numbers at a lower precision.
         with jax.default_matmul_precision("highest" if plan.precision == "float32" else None):
-            is_one_step = len(inputs.weight) == 1
-            return jax.lax.scan(
-                functools.partial(step, plan, tape), state, inputs, unroll=is_one_step
-            )
+            if len(inputs.weight) > 1:
+                return jax.lax.scan(functools.partial(step, plan, tape), state, inputs)
+            # On a CPU, XLA's convolution gradients are 15 times slower in a loop, even of one turn.
+            state, scores = step(plan, tape, state, jax.tree.map(lambda x: x[0], inputs))
+            return state, scores[None]
 
     def all_folds(state: State[Array], tape: Array, inputs: Inputs) -> tuple[State[Array], Array]:
         if len(inputs.weight) > 1:

@@ -41,3 +41,19 @@ def test_a_step_agrees_on_any_number_of_devices(sounds, monkeypatch):
             first_step(shards, monkeypatch, devices, batch_size=10), alone, strict=True
         ):
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=2e-6)
+
+
+def test_a_single_step_is_in_no_loop(sounds):
+    """Or a user's own network would train many times more slowly on a CPU."""
+    run = Run.on(shards := prepare(sounds, TINY), TINY, "unused")
+    trainer = Trainer(run, shards)
+    fold = trainer.fold(run.split("1"))
+    state = jax_utils.replicate(jax.tree.map(lambda x: np.asarray(x)[None], fold.state))
+    loops = [
+        compile_steps(trainer.plan)
+        .lower(state, *trainer.feed.load([fold.sampler], [range(steps)]))
+        .as_text()
+        .count("stablehlo.while")
+        for steps in (1, 4)
+    ]
+    assert loops[0] == loops[1] - 1
