@@ -2,7 +2,7 @@
 
 lscnet train --data esc10
 
-Expect about 93% over ESC-10's five folds, in 3 minutes on two cores, and about 72% over
+Expect about 93% over ESC-10's five folds, in 3 minutes on two cores, and about 75% over
 UrbanSound8K's folds 1, 2 and 10 alone.
 """
 
