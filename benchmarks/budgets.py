@@ -2,6 +2,8 @@
 
 import shutil
 import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from benchmarks.audio import class_folders, long_recording
@@ -26,14 +28,22 @@ def startup(setup: Setup) -> Cases:
 
 
 def timeline(setup: Setup) -> Cases:
-    for minutes in (1, setup.count(60), setup.count(600)):
-        path = long_recording(setup.folder, minutes)
-        timing = lscnet("predict", path, "--timeline", "--out", setup.folder / "timelines")
-        yield _case(
-            f"{minutes} minutes, bundled model",
-            timing,
-            times_real_time=60 * minutes / timing.seconds,
-        )
+    """With the bundled model: single recordings, then a folder of one-minute files."""
+    out = setup.folder / "timelines"
+    for files, minutes in (
+        (1, 1),
+        (1, setup.count(60)),
+        (1, setup.count(600)),
+        (setup.count(1000), 1),
+    ):
+        recording = long_recording(setup.folder, minutes)
+        shutil.rmtree(out, ignore_errors=True)
+        with tempfile.TemporaryDirectory(dir=setup.folder) as folder:
+            for number in range(files):
+                Path(folder, f"{number}.wav").hardlink_to(recording)
+            timing = lscnet("predict", folder, "--timeline", "--out", out)
+        rate = 60 * files * minutes / timing.seconds
+        yield _case(f"{files} x {minutes} minutes", timing, times_real_time=rate)
 
 
 def scale(setup: Setup) -> Cases:

@@ -19,7 +19,7 @@ def _sounddevice() -> ModuleType:
     try:
         return importlib.import_module("sounddevice")
     except ImportError:
-        remedy = "an extra: pip install 'lscnet-jax[microphone]'"
+        remedy = "the microphone extra: pip install sounddevice"
     except OSError:
         remedy = "the PortAudio library, which on Debian and Ubuntu is libportaudio2"
     raise ConfigError(

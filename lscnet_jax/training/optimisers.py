@@ -21,11 +21,11 @@ _ELEMENTWISE = {
 MUON_RATE, MUON_DECAY = 6.0, 0.03  # The rate is relative to Adam's.
 
 
-def _muon(learning_rate: ArrayLike) -> optax.GradientTransformation:
+def _muon(learning_rate: float | jax.Array) -> optax.GradientTransformation:
     """Orthogonalised momentum (Jordan et al., 2024) for convolutions, and Adam for the rest."""
     as_matrix = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 2), output_axis=3)
 
-    def matrices(params: optax.Params) -> object:
+    def matrices(params: optax.Params) -> optax.Params:
         return jax.tree.map(lambda x: as_matrix if x.ndim == 4 else None, params)
 
     return optax.contrib.muon(

@@ -191,8 +191,8 @@ class Scenes:
         truth = union(by_layer.reshape(*clips.shape, *by_layer.shape[1:]), axis=1)
         if self._background is not None:
             truth[..., self._background] = np.choose(union(truth, axis=-1) + 1, [-1, 1, 0])
-        is_doubted = (self._is_unchecked[clips] & is_layer_heard)[:, : LAYERS - 1].any(axis=1)
-        truth[is_doubted[:, None, None] & (truth == 0)] = PRESUMED_ABSENT
+        is_unchecked = (self._is_unchecked[clips] & is_layer_heard)[:, : LAYERS - 1]
+        truth[is_unchecked.any(axis=1).reshape(-1, 1, 1) & (truth == 0)] = PRESUMED_ABSENT
         return truth[:, None]
 
     def draw(self, rng: np.random.Generator, stretch: np.ndarray) -> Scene:

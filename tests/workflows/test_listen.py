@@ -205,4 +205,4 @@ def test_a_microphone_is_heard_until_it_is_unplugged(model, expected, monkeypatc
 
     monkeypatch.setitem(sys.modules, "sounddevice", None)
     assert cli.run(["listen", *model]) == 2
-    assert "pip install 'lscnet-jax[microphone]'" in capsys.readouterr().err
+    assert "pip install sounddevice" in capsys.readouterr().err
