@@ -36,7 +36,7 @@ def _muon(learning_rate: float | jax.Array) -> optax.GradientTransformation:
     )
 
 
-_BUILT_IN = _ELEMENTWISE | {"muon": _muon}
+_BUILT_IN: dict[str, Callable[..., object]] = _ELEMENTWISE | {"muon": _muon}
 
 
 class Optimiser(NamedTuple):
@@ -46,7 +46,7 @@ class Optimiser(NamedTuple):
     shapes: Variables
 
     def _at(self, learning_rate: ArrayLike) -> optax.GradientTransformation:
-        make: Callable[..., object] = _BUILT_IN.get(self.name) or parts.find(self.name)
+        make = _BUILT_IN.get(self.name) or parts.find(self.name)
         if not isinstance(made := make(learning_rate), optax.GradientTransformation):
             raise ConfigError(
                 f"train.optimizer={self.name} must take a learning rate and return an "
