@@ -36,7 +36,7 @@ def _muon(learning_rate: float | jax.Array) -> optax.GradientTransformation:
     )
 
 
-_BUILT_IN: dict[str, Callable[..., object]] = _ELEMENTWISE | {"muon": _muon}
+_BUILT_IN: dict[str, Callable[..., object]] = {**_ELEMENTWISE, "muon": _muon}
 
 
 class Optimiser(NamedTuple):
