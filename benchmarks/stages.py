@@ -28,7 +28,10 @@ _FRAMES = int(5 / Config().features.frame_seconds) + 1  # Of a five-second clip.
 QUICK = ("--config", "quick")
 """The peers' settings. Otherwise ours would choose others for this audio."""
 _ONNX = "ONNX Runtime"
-MODELS = {"quick": {}, "LSCNet-19": {"model.width": 1.0}}
+MODELS = {
+    "quick": {},
+    "LSCNet-19": {"model.width": 1.0, "model.tail_width": 1.0, "model.head_bands": 1},
+}
 # Where the processor has bfloat16, compiled float32 is the slower, and takes minutes to compile.
 CPU_MODES = (
     ("float32", "autocast", "autocast, compiled")

@@ -52,7 +52,7 @@ def _captured(step: Callable[[], None]) -> Callable[[], None]:
 def train(settings: dict[str, Any], steps: int, mode: str, device: str) -> Callable[[], None]:
     """Steps on random crops of resident data. Gain is its only augmentation, which favours it."""
     config, frames, is_graph = Config().override(settings), 20_000, "CUDA graph" in mode
-    twin = Twin(config.model, _CLASSES, len(config.features.inputs)).to(device)
+    twin = Twin(config.model, _CLASSES, *config.features.frame_shape).to(device)
     forward, size, window = tuned(twin, mode), config.train.batch_size, config.train.window_frames
     optimiser = torch.optim.Adam(
         twin.parameters(), config.train.learning_rate, fused=True, capturable=is_graph
@@ -93,7 +93,7 @@ def scorer(network: nn.Module, mode: str) -> peer_scoring.Forward:
 
 
 def _untrained(config: Config) -> nn.Module:
-    return folded(Twin(config.model, _CLASSES, len(config.features.inputs)))
+    return folded(Twin(config.model, _CLASSES, *config.features.frame_shape))
 
 
 def evaluate(settings: dict[str, Any], shards: str, mode: str) -> float:

@@ -105,7 +105,10 @@ def _optimisers(twin: Twin, name: str, mode: str) -> list[torch.optim.Optimizer]
 
 
 def _trained(config: Config, tape: Tensor, labels: Tensor, mode: str) -> Twin:
-    train, twin = config.train, Twin(config.model, int(labels.max()) + 1, 1)
+    train, twin = (
+        config.train,
+        Twin(config.model, int(labels.max()) + 1, *config.features.frame_shape),
+    )
     twin.mean.fill_(-35), twin.scale.fill_(17.5)
     for module in twin.modules():
         if isinstance(module, nn.Conv2d):

@@ -105,7 +105,7 @@ class Twin(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, config: ModelConfig, classes: int, input_channels: int) -> None:
+    def __init__(self, config: ModelConfig, classes: int, bands: int, input_channels: int) -> None:
         super().__init__()
         options = (
             config.architecture,
@@ -123,7 +123,10 @@ class Twin(nn.Module):
         self.register_buffer("scale", torch.ones(input_channels))
         self.body = LSCNet(config, 2 * input_channels)
         self.dropout = nn.Dropout(config.dropout)
-        self.head = nn.Linear(widths_of(config).embedding, classes)
+        cells = math.ceil(bands / 2**config.groups)
+        self.cells_a_band = math.ceil(cells / config.head_bands)
+        head_bands = math.ceil(cells / self.cells_a_band)
+        self.head = nn.Linear(head_bands * widths_of(config).embedding, classes)
 
     def forward(self, x: Tensor) -> Tensor:
         x = (x - x.amax((1, 2, 3), keepdim=True)) * _NEPERS_PER_DB
@@ -131,7 +134,8 @@ class Twin(nn.Module):
         x = (x - self.mean[:, None, None]) / self.scale[:, None, None]
         x = torch.cat([x, 2 * torch.tanh(3 * (x - x.mean(2, keepdim=True)))], 1)
         x = x.contiguous(memory_format=torch.channels_last)
-        return self.head(self.dropout(self.body(x).mean((2, 3))))
+        by_band = _mean_pool(self.body(x), (1, self.cells_a_band)).mean(2)
+        return self.head(self.dropout(by_band.mT.flatten(1)))
 
 
 def load_flax(twin: Twin, variables: Mapping[str, Any]) -> None:

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = ConfigDict()
-    config.model = {"width": 1.0}
+    config.model = {"width": 1.0, "tail_width": 1.0, "head_bands": 1}
     config.train = {"epochs": 60, "min_steps_per_epoch": 40}
     config.augment = {
         "gain_db": 12.0,

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 def get_config() -> ConfigDict:
     config = ConfigDict()
     config.features = {"pool_stft": True}
-    config.model = {"width": 0.25, "contrast_channel": False}
+    config.model = {"width": 0.25, "tail_width": 1.0, "head_bands": 1, "contrast_channel": False}
     config.train = {"epochs": 24}
     config.augment = {"mixing": "none"}
     return config

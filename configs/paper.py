@@ -17,7 +17,14 @@ def get_config() -> ConfigDict:
         "window_samples": 2048,
         "hop_samples": 1024,
     }
-    config.model = {"depth": 19, "width": 1.0, "contrast_channel": False, "level": "absolute"}
+    config.model = {
+        "depth": 19,
+        "width": 1.0,
+        "tail_width": 1.0,
+        "head_bands": 1,
+        "contrast_channel": False,
+        "level": "absolute",
+    }
     config.train = {
         "epochs": 300,
         "batch_size": 40,

@@ -11,6 +11,8 @@ ADDED_SETTINGS: History = {
         "features.low_hz": 0.0,
         "features.high_hz": 0.0,
         "model.frequency_channel": False,
+        "model.head_bands": 1,
+        "model.tail_width": 1.0,
         "model.level": "absolute",
         "model.tuned_blocks": 0,
         "train.embedded_examples": 1000,

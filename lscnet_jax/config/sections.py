@@ -120,11 +120,13 @@ class ModelConfig(Section):
     architecture: str = one_of("lscnet", "lscnet", "scnet", EFFICIENTAT, TAGGER, or_own=True)
     depth: int = between(19, 1, 200)
     width: float = between(0.5, 0.05, 8)
+    tail_width: float = between(2.0, 0.25, 8)
     calibration: str = one_of("frequency", "frequency", "time", "none")
     calibration_ratio: int = between(2, 1, 16)
     gate_reduction: int = between(4, 1, 64)
     links: bool = True
     fusion: bool = True
+    head_bands: int = between(8, 1, 64)
     contrast_channel: bool = True
     frequency_channel: bool = False
     level: str = one_of("relative", "relative", "absolute")

@@ -43,10 +43,11 @@ def widths_of(config: ModelConfig) -> Widths:
     full = _FULL_WIDTHS[config.architecture, min(config.groups, 4)]
     groups = full.groups + full.groups[-1:] * (config.groups - len(full.groups))
 
-    def scaled(channels: int) -> int:
+    def scaled(channels: float) -> int:
         return max(2 * round(channels * config.width / 2), 2)
 
-    return Widths(tuple(map(scaled, groups)), *map(scaled, full[1:]))
+    tail = (scaled(channels * config.tail_width) for channels in full[1:])
+    return Widths(tuple(map(scaled, groups)), *tail)
 
 
 class LSCNet(nn.Module):

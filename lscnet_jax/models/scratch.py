@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from lscnet_jax.models import levels, own
+from lscnet_jax.models import kernels, levels, own
 from lscnet_jax.models.kernels import Batch, Image
 from lscnet_jax.models.lscnet import LSCNet, SCNet
 from lscnet_jax.models.network import InputStatistics, Network
@@ -50,13 +50,22 @@ class FromScratch(Network):
         return {name: value.astype(np.float32) for name, value in values.items()}
 
 
+def _bands_as_channels(cells: Image, bands: int) -> Image:
+    """Up to so many ranges of frequency side by side, so that the head knows where a sound lies."""
+    if bands == 1:
+        return cells
+    cells = kernels.mean_pool(cells, (1, math.ceil(cells.shape[2] / bands)))
+    return cells.reshape(*cells.shape[:2], 1, -1)
+
+
 class BuiltIn(FromScratch):
     is_tuned_for_cpu: ClassVar[bool] = True
 
     @nn.nowrap
     def embed(self, x: Image, batch: Batch | None) -> Image:
         body = LSCNet if self.config.architecture == "lscnet" else SCNet
-        return body(self.config, name="body")(self.normalised(x), batch)
+        cells = body(self.config, name="body")(self.normalised(x), batch)
+        return _bands_as_channels(cells, self.config.head_bands)
 
     @nn.nowrap
     def initial_variables(

@@ -41,6 +41,7 @@ def _from_scratch(config: Config, catalog: Catalog, is_timed: bool) -> dict[str,
     if is_timed:
         steps = min(_FIELD_STEPS[0] * max(len(catalog.classes) / 4, 1) ** 0.5, _FIELD_STEPS[1])
         chosen["train.min_steps_per_epoch"] = math.ceil(steps / Config().train.epochs)
+        chosen |= {"model.tail_width": 1.0, "model.head_bands": 1}
     return chosen
 
 

@@ -6,6 +6,7 @@ import pytest
 from flax import traverse_util
 
 from lscnet_jax.config import MEL_INPUTS, FeatureConfig, ModelConfig
+from lscnet_jax.config.presets import load_config
 from lscnet_jax.models import families, kernels
 from lscnet_jax.models.blocks import FrequencySelfCalibration
 from lscnet_jax.models.blueprint import Blueprint
@@ -14,16 +15,15 @@ from lscnet_jax.models.scratch import BuiltIn as Network
 from lscnet_jax.training.vectors import pack
 
 
-def blueprint_of(network, channels):
-    return Blueprint(
-        FeatureConfig(inputs=MEL_INPUTS[:channels]), network.config, 8, network.classes
-    )
+def blueprint_of(network, channels, bands=64):
+    features = FeatureConfig(inputs=MEL_INPUTS[:channels], bands=bands)
+    return Blueprint(features, network.config, 8, network.classes)
 
 
-def random_variables(network, channels):
+def random_variables(network, bands, channels):
     """Initial values, disturbed so that no gain is 1 and no offset 0."""
     rng = np.random.default_rng(0)
-    variables = families.initial_variables(blueprint_of(network, channels), rng)
+    variables = families.initial_variables(blueprint_of(network, channels, bands), rng)
     return jax.tree.map(
         lambda x: x + rng.uniform(-0.2, 0.2, x.shape).astype(x.dtype) * (x.ndim == 1), variables
     )
@@ -67,7 +67,7 @@ def test_depth_counts_convolutions(architecture, depth):
 
 @pytest.mark.parametrize(("depth", "count"), [(13, 540_516), (19, 883_026), (25, 1_353_120)])
 def test_parameters_match_table_2(depth, count):
-    network = Network(ModelConfig(depth=depth, width=1.0, contrast_channel=False), 10)
+    network = Network(load_config("paper", {"model.depth": depth}).model, 10)
     assert families.count_parameters(blueprint_of(network, 1)) == pytest.approx(count, rel=0.01)
 
 
@@ -77,7 +77,7 @@ def test_parameters_match_table_2(depth, count):
 )
 def test_any_size_gives_the_plain_logits(architecture, depth, time, bands):
     network = Network(ModelConfig(architecture=architecture, depth=depth, width=0.1), 3)
-    variables, x = random_variables(network, 2), features(2, time, bands, 2)
+    variables, x = random_variables(network, bands, 2), features(2, time, bands, 2)
     apply = jax.jit(network.apply)
     with kernels.plain():
         expected = apply(variables, x).logits
@@ -87,7 +87,7 @@ def test_any_size_gives_the_plain_logits(architecture, depth, time, bands):
 
 def test_training_gives_the_plain_gradient_and_statistics():
     network = Network(ModelConfig(depth=13, width=0.17), 3)
-    variables, x = random_variables(network, 1), features(3, 9, 14, 1)
+    variables, x = random_variables(network, 14, 1), features(3, 9, 14, 1)
     batch = Batch(np.array([1, 1, 0], np.float32))
 
     def loss(params):
@@ -103,13 +103,29 @@ def test_training_gives_the_plain_gradient_and_statistics():
         np.testing.assert_allclose(a, b, atol=1e-4 * abs(b).max(), equal_nan=False)
 
 
-def test_twin_gives_the_same_logits():
+@pytest.mark.parametrize(("head_bands", "cells_in_each"), [(1, 6), (3, 2), (4, 2), (8, 1)])
+def test_the_head_sees_the_mean_of_each_range_of_frequency(head_bands, cells_in_each):
+    def embedding(head_bands):
+        network = Network(ModelConfig(depth=13, width=0.1, head_bands=head_bands), 3)
+        head = random_variables(network, 24, 1)["params"]["head"]
+        variables = finest | {"params": finest["params"] | {"head": head}}
+        with kernels.plain():
+            return jax.jit(network.apply)(variables, features(2, 9, 24, 1)).embedding
+
+    finest = random_variables(Network(ModelConfig(depth=13, width=0.1), 3), 24, 1)
+    by_cell = np.reshape(embedding(6), (2, -1, cells_in_each, 32))
+    assert by_cell.shape[1] * cells_in_each == 6 and np.ptp(by_cell, axis=(1, 2)).any()
+    np.testing.assert_allclose(embedding(head_bands), by_cell.mean(2).reshape(2, -1), atol=1e-4)
+
+
+@pytest.mark.parametrize("head_bands", [1, 8])
+def test_twin_gives_the_same_logits(head_bands):
     torch = pytest.importorskip("torch")
     from benchmarks.twin import Twin, load_flax
 
-    config = ModelConfig(width=0.25)
-    network, twin = Network(config, 5), Twin(config, 5, 2).eval()
-    variables, x = random_variables(network, 2), features(2, 19, 27, 2)
+    config = ModelConfig(width=0.25, head_bands=head_bands)
+    network, twin = Network(config, 5), Twin(config, 5, 27, 2).eval()
+    variables, x = random_variables(network, 27, 2), features(2, 19, 27, 2)
     load_flax(twin, variables)
     expected = twin(torch.from_numpy(x).permute(0, 3, 1, 2)).detach().numpy()
     np.testing.assert_allclose(jax.jit(network.apply)(variables, x).logits, expected, atol=1e-4)
