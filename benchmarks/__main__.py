@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, budgets, gpu, stages
+from benchmarks import accuracy, budgets, gpu, jobs, stages
 from benchmarks.measure import Setup, hardware
 from lscnet_jax.reporting.tables import Table
 
@@ -15,6 +15,7 @@ _OTHERS = [
     stages.embed,
     accuracy.accuracy,
     gpu.gpu,
+    jobs.jobs,
     budgets.startup,
     budgets.timeline,
     budgets.scale,

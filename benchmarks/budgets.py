@@ -20,7 +20,6 @@ def startup(setup: Setup) -> Cases:
     data = class_folders(setup.folder, clips := setup.count(8732), 4)
     commands = {
         "--help": lambda: whole_process("-m", "lscnet_jax", "--help"),
-        "predict, one file, bundled model": lambda: lscnet("predict", next(data.glob("*/*.wav"))),
         f"prepare, {clips} clips, cached": lambda: lscnet("prepare", *QUICK, "--data", data),
     }
     for name, run in commands.items():

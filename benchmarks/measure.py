@@ -21,6 +21,7 @@ from lscnet_jax.system.workers import cores
 ROOT = Path(__file__).parent.parent
 OURS = "lscnet-jax"
 _SECONDS = "seconds:"
+_FAR_BEHIND = 1.2
 _OURS_ALONE = ("OPENBLAS_", "MALLOC_", "XLA_", "JAX_", "PJRT_", "LSCNET_")
 
 
@@ -158,12 +159,18 @@ def race(
     aside: Sequence[str] = (),
     **facts: Any,
 ) -> dict[str, Any]:
-    """Ours against the fastest peer, each at its best of `repeats` turns. Those `aside` get one."""
+    """Ours against the fastest peer, each at its best of `repeats` turns.
+
+    Those `aside` get one turn, and are no peers. A peer that is far behind another gets no more.
+    """
     best = {name: run() for name, run in contenders.items()}
+    peers = [name for name in contenders if name != OURS and name not in aside]
     for _ in range(repeats - 1):
-        best |= {n: min(best[n], run()) for n, run in contenders.items() if n not in aside}
+        limit = _FAR_BEHIND * min(best[name].seconds for name in peers)
+        for name in (OURS, *(name for name in peers if best[name].seconds < limit)):
+            best[name] = min(best[name], contenders[name]())
     ours = best.pop(OURS)
-    peer = min(best.keys() - set(aside), key=best.__getitem__)
+    peer = min(peers, key=best.__getitem__)
     ratios = {name: timing.seconds / ours.seconds for name, timing in best.items()}
     summary = ", ".join(f"{ratio:.2f}x {name}" for name, ratio in ratios.items())
     print(f"{case}: {ours.seconds:.3g} s, {ours.peak_mb:.0f} MB; {summary}", file=sys.stderr)
