@@ -108,7 +108,7 @@ def main() -> int:
         parser.error(f"there is no program {unknown.pop()}")
     try:
         devices = absent_h100()
-    except (ImportError, NotImplementedError):
+    except ImportError, NotImplementedError:
         parser.error("this needs the CUDA compiler: pip install '.[h100]'")
 
     costs, failed = {}, []

@@ -43,7 +43,7 @@ def test_silence_clipping_brevity_and_ultrasound(classifier):
         sound("tone", seconds=0.05),
         np.ones(1),
     ]
-    silent, *rest = classifier.predict(clips, sample_rate_hz=RATE)
+    silent, *rest = classifier.predict(clips, sample_rate_hz=RATE, closed_set=True)
     assert silent.label == "silence" and max(silent.probabilities.values()) == pytest.approx(1 / 3)
     assert all(each.label in CLASSES for each in rest)
     np.testing.assert_allclose(values(rest).sum(axis=1), 1)

@@ -152,7 +152,7 @@ def _read_name(name: str, formats: Sequence[NameFormat]) -> NamedTime:
     fields = {key: value for key, value in matches[0].groupdict().items() if value}
     try:
         clock, zone = _clock(fields), _own_zone(fields, name_format)
-    except (ValueError, ConfigError):
+    except ValueError, ConfigError:
         raise ValueError("a date or time that does not exist") from None
     if clock.year < _EARLIEST_YEAR:
         raise ValueError(f"a date before {_EARLIEST_YEAR}, as from a clock that was never set")

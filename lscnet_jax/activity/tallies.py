@@ -22,7 +22,7 @@ class Tally(NamedTuple):
     timed_events: Int[np.ndarray, "*places classes"]
     """Those in recordings of known length, which alone can enter a rate."""
 
-    def total(self) -> "Tally":
+    def total(self) -> Tally:
         """The sums over the first axis of places."""
         return Tally(*(each.sum(axis=0) for each in self))
 

@@ -7,11 +7,11 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import av
 import numpy as np
-from av.audio.stream import AudioStream
+from av import AudioStream
 from av.container import InputContainer
 from av.error import FFmpegError
 
@@ -70,10 +70,8 @@ def _open(span: Span, options: dict[str, str]) -> InputContainer:
         if _ADTS_FRAME.match(read_at(file, span.start, 2)):
             # The parser is not needed, and loses the packets' positions after a tag or junk.
             options["fflags"] = "+noparse"
-    # PyAV 18, the last for Python 3.11, must be told to pass over tags that are not UTF-8.
-    lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        return av.open(url, container_options=options, **lenient)
+        return av.open(url, container_options=options)
     except FFmpegError as error:
         if is_read_failure(error):
             raise
@@ -116,7 +114,7 @@ def _list_mp3(track: Track, file: BinaryIO, span: Span, until_ticks: int) -> np.
     entries = track.stream.index_entries
     kept = (entries[number] for number in range(0, len(entries), _PACKETS_PER_ENTRY))
     index = np.array([(entry.timestamp, entry.pos) for entry in kept], np.int64).reshape(-1, 2)
-    for position in _id3v1_positions(file, span, index[:, 1].max(initial=0)):
+    for position in _id3v1_positions(file, span, int(index[:, 1].max(initial=0))):
         number = bisect.bisect_left(entries, position, key=lambda entry: entry.pos)
         if number + 1 < len(entries) and entries[number].pos == position:  # See `_ticks`.
             dropped = entries[number + 1].timestamp - entries[number].timestamp

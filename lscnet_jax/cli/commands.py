@@ -8,7 +8,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import lscnet_jax
 from lscnet_jax.errors import ConfigError
@@ -18,8 +18,6 @@ from lscnet_jax.reporting.detections import event_table
 from lscnet_jax.reporting.tables import Table, one_line
 from lscnet_jax.system import hosts
 from lscnet_jax.system.progress import log
-
-Result = TypeVar("Result")
 
 
 def _options(arguments: Namespace, function: Callable[..., object]) -> dict[str, object]:
@@ -32,7 +30,7 @@ def _options(arguments: Namespace, function: Callable[..., object]) -> dict[str,
     return {name: given[name] for name in inspect.signature(function).parameters if name in given}
 
 
-def _call(function: Callable[..., Result], arguments: Namespace) -> Result:
+def _call[Result](function: Callable[..., Result], arguments: Namespace) -> Result:
     return function(**_options(arguments, function))
 
 

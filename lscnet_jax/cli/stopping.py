@@ -51,7 +51,7 @@ class StopSignals:
         self._alarm.put(number)
         raise Interrupted(number)
 
-    def _on_unraisable(self, unraisable: "sys.UnraisableHookArgs") -> None:
+    def _on_unraisable(self, unraisable: sys.UnraisableHookArgs) -> None:
         if self.received:
             self.exit(self.received)
         self._report_unraisable(unraisable)

@@ -3,14 +3,13 @@
 import dataclasses
 import typing
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
 from lscnet_jax.config import parts
 from lscnet_jax.errors import ConfigError, nearest_hint
 
-Default = TypeVar("Default")
 Value = bool | int | float | str | tuple[str, ...]
 _KINDS: dict[type, str] = {
     int: "a whole number",
@@ -20,11 +19,11 @@ _KINDS: dict[type, str] = {
 }
 
 
-def between(default: Default, low: float, high: float) -> Default:
+def between[Default](default: Default, low: float, high: float) -> Default:
     return dataclasses.field(default=default, metadata={"range": (low, high)})
 
 
-def one_of(default: Default, *choices: str, or_own: bool = False) -> Default:
+def one_of[Default](default: Default, *choices: str, or_own: bool = False) -> Default:
     """With `or_own`, the user may name a part of their own instead."""
     return dataclasses.field(default=default, metadata={"choices": choices, "or_own": or_own})
 

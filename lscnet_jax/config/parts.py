@@ -26,7 +26,6 @@ from lscnet_jax.errors import ConfigError, LscnetError, nearest_hint
 
 Code = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 """Python files, or folders of them, that the user allows a stored model to run."""
-Nested = typing.TypeVar("Nested")
 _NAME = re.compile(r"(?P<place>.+\.py|\w+(\.\w+)*):(?P<symbol>\w+)(@(?P<checksum>[0-9a-f]{8}))?")
 
 
@@ -146,7 +145,7 @@ def pin(text: str, folder: Path | None = None) -> str:
     return _register(_load(place, folder if _holds(folder, place) else Path.cwd()), match["symbol"])
 
 
-def pin_all(value: Nested, folder: Path | None = None) -> Nested:
+def pin_all[Nested](value: Nested, folder: Path | None = None) -> Nested:
     """Settings or a study, with every part in it pinned."""
     pinned: object = value
     if isinstance(value, Mapping):

@@ -31,7 +31,7 @@ class OutOfFold:
     by_fold: Mapping[str, Scored]
     training_folds: Mapping[str, Sequence[str]]
     """What each scored fold's model was trained on."""
-    validation: "OutOfFold | None" = None
+    validation: OutOfFold | None = None
     """Of a given split, the same model's predictions for the validation part."""
 
     @classmethod

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 import jax
-from jax.extend.core import ClosedJaxpr, Literal, Var
+from jax.extend.core import Jaxpr, Literal, Var
 from onnx import TensorProto, helper
 
 from lscnet_jax.errors import LscnetError
@@ -22,10 +22,9 @@ from lscnet_jax.store.bundle import TrainedModel
 _OPSET, _IR_VERSION = 18, 8
 
 
-def _translate(graph: Graph, closed: ClosedJaxpr, inputs: Sequence[str]) -> list[str]:
-    jaxpr = closed.jaxpr
+def _translate(graph: Graph, jaxpr: Jaxpr, inputs: Sequence[str]) -> list[str]:
     names = dict(zip(jaxpr.invars, inputs, strict=True))
-    names |= zip(jaxpr.constvars, map(graph.constant, closed.consts), strict=True)
+    names |= zip(jaxpr.constvars, map(graph.constant, jaxpr.consts), strict=True)
 
     def name_of(atom: Var | Literal) -> str:
         return (
@@ -62,7 +61,7 @@ def to_onnx(model: TrainedModel, all_outputs: bool) -> bytes:
     ]
     shapes = [
         [size if isinstance(size, int) else "windows" for size in shape_of(each)]
-        for each in traced.jaxpr.outvars
+        for each in traced.outvars
     ]
     used = set(names)
     for node in reversed(graph.nodes):

@@ -7,7 +7,6 @@ serves every mix of lengths. A long recording is cut into overlapping pieces fir
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -29,8 +28,6 @@ _BATCH_BLOCKS = 16
 # Whole, harmonic, percussive, residual.
 _NAMES = {"mel": MEL_INPUTS, "stft": STFT_INPUTS, EFFICIENTAT: (EFFICIENTAT,)}
 Spectra = dict[str, Array]
-Tape = TypeVar("Tape")
-Result = TypeVar("Result")
 
 
 def _project(x: Array, filters: np.ndarray) -> Array:
@@ -84,7 +81,9 @@ def _features(padded: Spectra, config: FeatureConfig) -> Array:
     return jnp.stack([channels[name] for name in config.inputs], axis=-1)
 
 
-def _in_blocks(function: Callable[[Tape], Result], tape: Tape, rows: int, overlap: int) -> Result:
+def _in_blocks[Tape, Result](
+    function: Callable[[Tape], Result], tape: Tape, rows: int, overlap: int
+) -> Result:
     """Apply `function`, which turns `rows` + `overlap` rows into `rows`, along a whole tape."""
     length = len(jax.tree.leaves(tape)[0]) - overlap
     blocks = [

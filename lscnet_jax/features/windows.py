@@ -7,7 +7,7 @@ symbolic lengths for export.
 import math
 from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -17,8 +17,7 @@ from lscnet_jax.features.frames import FLOOR, LEAST_LEVEL_DB, Frames
 if TYPE_CHECKING:
     import jax
 
-AnyArray: TypeAlias = "np.ndarray | jax.Array"
-Count = TypeVar("Count", int, np.ndarray)
+type AnyArray = np.ndarray | jax.Array
 SILENCE_DB = -90.0
 """A window with no louder frame holds digital silence, or dither at most."""
 
@@ -27,7 +26,9 @@ def hop_frames(window: int) -> int:
     return max(window // 2, 1)
 
 
-def window_count(frames: Count, window: int, maximum: Callable[..., Count] = max) -> Count:
+def window_count[Count: (int, np.ndarray)](
+    frames: Count, window: int, maximum: Callable[..., Count] = max
+) -> Count:
     return (maximum(frames - window, 0) + hop_frames(window) - 1) // hop_frames(window) + 1
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from lscnet_jax.tasks.decision import SILENCE, UNKNOWN, DecisionRule
 from lscnet_jax.tasks.familiarity import familiarity_at
 from lscnet_jax.tasks.timelines import Timeline, TimelineMaker
 from lscnet_jax.tasks.window_scores import WindowScores
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ def predict_clip(
     return Prediction(path, labels[0] if labels else None, probabilities, None, labels, familiarity)
 
 
-class WholeClip(Generic[Result]):
+class WholeClip[Result]:
     """For a result that needs all the windows at once."""
 
     def __init__(self, result: Callable[[str | None, WindowScores], Result]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from lscnet_jax.tasks.window_scores import WindowScores
 _ALL_BUT_UNHEARD = 0.9
 _GROUP_CLIPS = 32
 Audio = PathLike | np.ndarray | Sequence[PathLike | np.ndarray]
-Result = TypeVar("Result", covariant=True)
 
 
 class Named(NamedTuple):
@@ -29,7 +28,7 @@ class Named(NamedTuple):
     recording: Recording
 
 
-class Listener(Protocol[Result]):
+class Listener[Result](Protocol):
     """Takes one recording's windows as they come, and makes something of them."""
 
     def add(self, windows: WindowScores, /) -> None: ...
@@ -64,7 +63,7 @@ def _facts(path: str | None, reading: Reading, features: FeatureConfig) -> Audio
     return facts
 
 
-def listen_to(
+def listen_to[Result](
     named: Sequence[Named],
     scorer: Scorer,
     new_listener: Callable[[], Listener[Result]],

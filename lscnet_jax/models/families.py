@@ -102,8 +102,8 @@ def _products(jaxpr: core.Jaxpr) -> Iterator[int]:
         elif numbers and equation.primitive.name == "dot_general":
             yield math.prod(shapes[2]) * math.prod(shapes[0][int(axis)] for axis in numbers[0][0])
         for value in equation.params.values():
-            if isinstance(inner := getattr(value, "jaxpr", value), core.Jaxpr):
-                yield equation.params.get("length", 1) * sum(_products(inner))
+            if isinstance(value, core.Jaxpr):
+                yield equation.params.get("length", 1) * sum(_products(value))
 
 
 @functools.cache
@@ -112,4 +112,4 @@ def count_macs(blueprint: Blueprint) -> int:
     example = jax.ShapeDtypeStruct((1, *blueprint.window_shape), np.float32)
     with kernels.plain():
         traced = jax.make_jaxpr(functools.partial(infer, blueprint))(shapes_of(blueprint), example)
-    return sum(_products(traced.jaxpr))
+    return sum(_products(traced))

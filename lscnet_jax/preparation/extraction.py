@@ -79,12 +79,14 @@ def extract(
         pieces: list[list[Frames]] = [[] for _ in group]
         sketchers = [Sketcher(features.sample_rate_hz) for _ in group]
         readings = [each.read(features.sample_rate_hz, most_seconds) for _, each in group]
-        signals = map(Sketcher.passing, sketchers, readings)
+        signals = map(Sketcher.passing, sketchers, readings, strict=True)
         for owner, frames in front.stream(signals):
             pieces[owner].append(frames)
         # One after another, which is quicker than each between two clips' features.
         sketches = [sketcher.sketch() for sketcher in sketchers]
-        return list(map(encode, (clip for clip, _ in group), readings, pieces, sketches))
+        return list(
+            map(encode, (clip for clip, _ in group), readings, pieces, sketches, strict=True)
+        )
 
     recordings = (Recording.from_file(clip.path, clip.start_s, clip.end_s) for clip in clips)
     remaining = iter(clips)
@@ -120,7 +122,7 @@ class Part(NamedTuple):
             contents = self.read()
             has_errors = any(found.error for found in contents.facts)
             return not has_errors and not find_damage(self.path, contents.offsets)
-        except (DamagedError, FileNotFoundError):
+        except DamagedError, FileNotFoundError:
             return False
 
 

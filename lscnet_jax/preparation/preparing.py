@@ -164,7 +164,7 @@ def _in_folder(order: _Order, key: str, folder: epath.Path) -> Shards:
             raise StoreError(f"{folder} holds shards with other features. Choose another --out.")
         try:
             return order.build(folder, key)
-        except (LscnetError, OSError):
+        except LscnetError, OSError:
             with contextlib.suppress(OSError):
                 if hosts.is_primary() and not swapping.is_staged(Shards.open(folder)):
                     swapping.clear_leftovers(folder)

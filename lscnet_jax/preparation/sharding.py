@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from etils import epath
 
@@ -29,10 +28,10 @@ from lscnet_jax.system import hosts
 from lscnet_jax.system.files import PathLike
 from lscnet_jax.system.progress import log
 
-Item = TypeVar("Item", Clip, Entry)
 
-
-def _by_fold(items: Sequence[Item]) -> Iterator[tuple[str, str, Sequence[Item]]]:
+def _by_fold[Item: (Clip, Entry)](
+    items: Sequence[Item],
+) -> Iterator[tuple[str, str, Sequence[Item]]]:
     """The fold, file name and items of each shard."""
     for fold, grouped in itertools.groupby(items, lambda item: item.fold or ""):
         own = list(grouped)

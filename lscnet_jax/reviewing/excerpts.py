@@ -87,7 +87,7 @@ def _as_webm(samples: np.ndarray, rate_hz: int, most_bytes: int) -> bytes:
     content = io.BytesIO()
     with av.open(content, "w", format="webm") as container:
         stream = container.add_stream("libopus", opus_rate_hz, options | {"vbr": "off"})
-        stream.layout, stream.bit_rate = "mono", min(bits_per_s, _MOST_BITS_PER_S)
+        stream.cctx.layout, stream.cctx.bit_rate = "mono", min(bits_per_s, _MOST_BITS_PER_S)
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return content.getvalue()
 

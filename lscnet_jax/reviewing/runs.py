@@ -26,7 +26,7 @@ class _Doubt(NamedTuple):
 
 def _of_one_label_a_clip(scored: OutOfFold) -> Iterator[_Doubt]:
     """The labels that the model is not sure of, the least probable first."""
-    labels, guesses = scored.truth.argmax(axis=1), scored.calibrated.argmax(axis=1)
+    labels, guesses = (each.argmax(axis=1).tolist() for each in (scored.truth, scored.calibrated))
     own = scored.calibrated[np.arange(len(labels)), labels]
     for row in np.argsort(own, kind="stable")[: (own < _SURE).sum()].tolist():
         best = scored.calibrated[row, guesses[row]]

@@ -49,7 +49,7 @@ def read_checked(path: epath.Path) -> Variables | None:
     try:
         stored = read_document(path.with_name(f"{path.name}.json"), "extra", _Kept)
         return read_arrays(path.with_name(f"{path.name}.safetensors"), stored.checksum_of_arrays)
-    except (DamagedError, FileNotFoundError):
+    except DamagedError, FileNotFoundError:
         return None
 
 

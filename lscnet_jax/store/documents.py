@@ -1,7 +1,6 @@
 """Typed JSON documents, each with its format's name and version, and a checksum of the rest."""
 
 import json
-from typing import TypeVar
 
 import msgspec
 from etils import epath
@@ -10,8 +9,6 @@ from lscnet_jax.errors import DamagedError, StoreError
 from lscnet_jax.features.frames import EXTRACTOR_VERSION
 from lscnet_jax.store.migrations import VERSION, upgraded
 from lscnet_jax.system.files import digest, write_whole
-
-Document = TypeVar("Document")
 
 
 def write_document(path: epath.Path, kind: str, document: object, *, sync: bool = True) -> None:
@@ -22,7 +19,7 @@ def write_document(path: epath.Path, kind: str, document: object, *, sync: bool 
     write_whole(path, "{\n" + ",\n".join(lines) + "\n}\n", sync=sync)
 
 
-def read_document(path: epath.Path, kind: str, schema: type[Document]) -> Document:
+def read_document[Document](path: epath.Path, kind: str, schema: type[Document]) -> Document:
     """A document's content in today's format, whichever release wrote it."""
     try:
         content = json.loads(path.read_bytes())

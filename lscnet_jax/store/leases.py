@@ -48,7 +48,7 @@ def leased_names(cache: Path) -> Iterator[set[str]]:
             lock = FileLock(path)
             try:
                 lock.acquire(blocking=False)
-            except (Timeout, PermissionError):
+            except Timeout, PermissionError:
                 names.add(path.name.partition(".")[0])
             else:
                 _end(lock)

@@ -26,7 +26,7 @@ def refuse_foreign(path: epath.Path, is_ours: Recogniser) -> None:
             try:
                 if not path.stat().length or is_ours(file):
                     return
-            except (ValueError, EOFError, zipfile.BadZipFile):
+            except ValueError, EOFError, zipfile.BadZipFile:
                 pass
     raise StoreError(
         f"{path} exists, and is not as this command writes it. Remove it, or choose another --out."

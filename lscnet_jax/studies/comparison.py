@@ -55,7 +55,9 @@ def row_of(name: str, seeds: Seeds, baseline: Seeds | None = None) -> Row:
         accuracy=float(np.mean(by_seed)),
         seed_accuracies=by_seed,
         std_over_seeds=statistics.spread(by_seed),
-        std_over_folds=statistics.spread(np.mean([_by_fold(each) for each in seeds], axis=0)),
+        std_over_folds=statistics.spread(
+            np.mean([_by_fold(each) for each in seeds], axis=0).tolist()
+        ),
     )
     if baseline is None or baseline is seeds:
         return row

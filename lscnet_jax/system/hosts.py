@@ -5,15 +5,13 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 import safetensors.numpy
 
 from lscnet_jax.errors import ConfigError, LscnetError
 from lscnet_jax.system import compiled
-
-Item = TypeVar("Item")
 
 
 def join(coordinator: str | None, hosts: int | None, host_index: int | None) -> None:
@@ -81,7 +79,7 @@ def is_primary() -> bool:
     return index() == 0
 
 
-def share(items: Sequence[Item]) -> Sequence[Item]:
+def share[Item](items: Sequence[Item]) -> Sequence[Item]:
     """This host's part of a list that every host has."""
     return items[index() :: count()]
 
@@ -122,7 +120,7 @@ def join_arrays(own: Mapping[int, tuple[np.ndarray, ...]]) -> list[tuple[np.ndar
     return [tuple(x for _, x in sorted(joined[number].items())) for number in sorted(joined)]
 
 
-def exchange(value: Item) -> list[Item]:
+def exchange[Item](value: Item) -> list[Item]:
     """Every host's value, which must be JSON, in host order."""
     if count() == 1:
         return [value]
@@ -142,19 +140,19 @@ def together() -> Iterator[None]:
             raise LscnetError(f"On host {host}: {message}")
 
 
-def on_primary(work: Callable[[], Item]) -> Item | None:
+def on_primary[Item](work: Callable[[], Item]) -> Item | None:
     """Do something on the primary host, while the others wait for it and get None."""
     with together():
         result = work() if is_primary() else None
     return result
 
 
-def told_by_primary(work: Callable[[], Item]) -> Item:
+def told_by_primary[Item](work: Callable[[], Item]) -> Item:
     """Do something on the primary host, and give all hosts its result, which must be JSON."""
     return cast(Item, exchange(on_primary(work))[0])
 
 
-def from_primary(tree: Item) -> Item:
+def from_primary[Item](tree: Item) -> Item:
     """The primary host's arrays. The other hosts pass arrays of the same shapes."""
     if count() == 1:
         return tree

@@ -15,14 +15,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
-from typing import TypeVar
 
 from lscnet_jax.config import parts
 from lscnet_jax.system.files import PathLike
 from lscnet_jax.system.progress import log
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _CORES = "LSCNET_CORES"
 
 
@@ -33,7 +30,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def ordered_map(
+def ordered_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], *, threads: int | None = None
 ) -> Generator[Result]:
     """Like `map`, on threads. It runs only a little ahead, so memory stays bounded."""
@@ -92,7 +89,7 @@ def _environment(processes: int) -> dict[str, str]:
     return threads | {"JAX_NUM_CPU_DEVICES": devices, "JAX_PLATFORMS": "cpu"}
 
 
-def process_map(
+def process_map[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     processes: int,

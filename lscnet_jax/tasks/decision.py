@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,17 +20,16 @@ from lscnet_jax.tasks.thresholds import DEFAULT_THRESHOLD
 SILENCE, UNKNOWN = "silence", "unknown"
 _HISS_DB = -72.0
 _STEADY = 1.5  # A window's peak over its mean amplitude.
-Array = TypeVar("Array", bound=AnyArray)
 
 
-class Pooled(NamedTuple, Generic[Array]):
+class Pooled[Array: AnyArray](NamedTuple):
     """One clip's result, or with a first axis those of many."""
 
     probabilities: Array
     """Uncalibrated."""
     is_silent: Array
 
-    def at(self, index: tuple[slice, int]) -> "Pooled[np.ndarray]":
+    def at(self, index: tuple[slice, int]) -> Pooled[np.ndarray]:
         return Pooled(*(np.asarray(each)[index] for each in self))
 
 
@@ -112,7 +111,9 @@ class DecisionRule:
             levels = Levels(*(each * foreground for each in levels))
         return salience(levels, self.window_s, xp)
 
-    def pool(self, logits: Array, levels: Levels, xp: ModuleType = np) -> Pooled[Array]:
+    def pool[Array: AnyArray](
+        self, logits: Array, levels: Levels, xp: ModuleType = np
+    ) -> Pooled[Array]:
         by_window = self.by_window(logits, xp)
         pooled = self.task.pool(by_window, self.weights(by_window, levels, xp))
         is_silent = xp.where(self.silent_windows(levels, xp), 0.0, 1.0).sum() == 0
@@ -126,7 +127,7 @@ class DecisionRule:
         weights = self.weights(self.by_window(logits, xp), levels, xp)
         return (weights[:, None, None] * embeddings).sum(axis=0)
 
-    def calibrate(self, probabilities: Array) -> Array:
+    def calibrate[Array: AnyArray](self, probabilities: Array) -> Array:
         return self.task.temper(probabilities, self.temperature)  # pyright: ignore[reportReturnType]
 
     def choose(self, calibrated: Probabilities, is_silent: np.ndarray) -> Chosen:

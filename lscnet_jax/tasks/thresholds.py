@@ -39,6 +39,6 @@ def best_thresholds(
     )
     present = (truth > 0).sum(axis=0)
     if priors is None:
-        shared = _best(hits.sum(axis=0), false.sum(axis=0), present.sum(), DEFAULT_THRESHOLD)
+        shared = _best(hits.sum(axis=0), false.sum(axis=0), int(present.sum()), DEFAULT_THRESHOLD)
         priors = [shared] * len(columns)
-    return tuple(map(_best, hits, false, present, priors))
+    return tuple(map(_best, hits, false, present, priors, strict=True))

@@ -6,7 +6,7 @@ Both ways give the compiled step the same numbers.
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -23,9 +23,6 @@ from lscnet_jax.training.step import Inputs
 _LEAST_TAPE_FRAMES = 4096
 
 
-Tree = TypeVar("Tree")
-
-
 class Load(NamedTuple):
     """What one call of the compiled steps takes."""
 
@@ -33,7 +30,7 @@ class Load(NamedTuple):
     inputs: Inputs
 
 
-def _stack(trees: Sequence[Tree]) -> Tree:
+def _stack[Tree](trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 

@@ -30,14 +30,12 @@ class Anchors(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(
-        cls, frames: np.ndarray, total: float = 1, weights: np.ndarray | None = None
-    ) -> "Anchors":
+    def of(cls, frames: np.ndarray, total: float = 1, weights: np.ndarray | None = None) -> Anchors:
         weights = np.ones(len(frames)) if weights is None else weights
         return cls(frames, total * weights / max(weights.sum(), _SILENT))
 
     @classmethod
-    def join(cls, parts: Iterable["Anchors"], total: float = 1) -> "Anchors":
+    def join(cls, parts: Iterable[Anchors], total: float = 1) -> Anchors:
         frames, weights = map(
             np.concatenate, zip(cls(np.zeros(0, int), np.zeros(0)), *parts, strict=True)
         )

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,12 +19,12 @@ from lscnet_jax.tasks.task import task_named
 from lscnet_jax.training.augment import Examples, make_batch
 from lscnet_jax.training.optimisers import Optimiser
 from lscnet_jax.training.sampler import Rates
-from lscnet_jax.training.vectors import Vector, Vectors, pack, pack_from_cudnn
+from lscnet_jax.training.vectors import Vectors, pack, pack_from_cudnn
 
 AXIS = "devices"
 
 
-class State(NamedTuple, Generic[Vector]):
+class State[Vector: (np.ndarray, jax.Array)](NamedTuple):
     """One fold's model and optimiser."""
 
     vectors: Vectors[Vector]

@@ -1,14 +1,12 @@
 """Trees of arrays as vectors, so that the all-reduce and dispatch each see few arrays."""
 
 from types import ModuleType
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from lscnet_jax.models.variables import COLLECTIONS, Variables
-
-Vector = TypeVar("Vector", np.ndarray, jax.Array)
 
 
 def pack(tree: object, xp: ModuleType = np) -> jax.Array:
@@ -19,7 +17,8 @@ def pack(tree: object, xp: ModuleType = np) -> jax.Array:
 def pack_from_cudnn(gradient: Variables) -> jax.Array:
     """`pack`, with one gather in place of a launch to transpose each convolution's gradient."""
 
-    def outputs_first(leaf: Vector) -> Vector:  # The order in which cuDNN writes it.
+    def outputs_first[Leaf: (np.ndarray, jax.Array)](leaf: Leaf) -> Leaf:
+        """The order in which cuDNN writes it."""
         return leaf.transpose(3, 0, 1, 2) if leaf.ndim == 4 else leaf
 
     vector = pack(jax.tree.map(outputs_first, gradient), jax.numpy)
@@ -37,7 +36,7 @@ def unpack(vector: np.ndarray | jax.Array, shapes: Variables) -> Variables:
     return structure.unflatten(pieces)
 
 
-class Vectors(NamedTuple, Generic[Vector]):
+class Vectors[Vector: (np.ndarray, jax.Array)](NamedTuple):
     """A network's collections, in the order of `COLLECTIONS`."""
 
     params: Vector
@@ -45,7 +44,7 @@ class Vectors(NamedTuple, Generic[Vector]):
     normalisation: Vector
 
     @staticmethod
-    def of(variables: Variables) -> "Vectors[np.ndarray]":
+    def of(variables: Variables) -> Vectors[np.ndarray]:
         return Vectors(*(np.asarray(pack(variables.get(name, {}))) for name in COLLECTIONS))
 
     def variables(self, shapes: Variables) -> Variables:

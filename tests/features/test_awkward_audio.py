@@ -44,7 +44,7 @@ def encoded(form, codec, samples=SOUND, rate=RATE, video_s=0, layout="mono", **o
     with av.open(file := io.BytesIO(), "w", format=form, options=options) as container:
         if video_s:
             video = container.add_stream("flv" if form == "flv" else "mpeg4", 25)
-            video.width = video.height = 16
+            video.cctx.width = video.cctx.height = 16
         audio = codec and container.add_stream(codec, rate, layout=layout, bit_rate=64000)
         for number in range(25 * video_s):
             picture = av.VideoFrame.from_ndarray(np.zeros((24, 16), np.uint8), "yuv420p")

@@ -126,6 +126,7 @@ def test_twin_gives_the_same_logits(head_bands):
     config = ModelConfig(width=0.25, head_bands=head_bands)
     network, twin = Network(config, 5), Twin(config, 5, 27, 2).eval()
     variables, x = random_variables(network, 27, 2), features(2, 19, 27, 2)
+    variables["normalisation"]["bandwidth"] = np.ones(1, np.float32)  # The twin hears every band.
     load_flax(twin, variables)
     expected = twin(torch.from_numpy(x).permute(0, 3, 1, 2)).detach().numpy()
     np.testing.assert_allclose(jax.jit(network.apply)(variables, x).logits, expected, atol=1e-4)

@@ -1,15 +1,12 @@
 """Control over what XLA's CPU back end fuses."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 from jax import lax
 
-Result = TypeVar("Result")
 
-
-def stored(stage: Callable[..., Result], *inputs: jax.Array) -> Result:
+def stored[Result](stage: Callable[..., Result], *inputs: jax.Array) -> Result:
     """`stage(*inputs)` as a loop of its own, whose result is written to memory.
 
     Left alone, XLA recomputes a cheap stage for each of its readers, and fuses reshapes into loops
