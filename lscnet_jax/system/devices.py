@@ -8,14 +8,10 @@ import platform
 from lscnet_jax.system.workers import cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_COMPILER_OPTIONS = (
-    # LLVM would unroll a loop over 16 channels first, and then have nothing left to vectorise.
-    "xla_cpu_disable_loop_unrolling",
-    "xla_cpu_disable_new_fusion_emitters",  # They take twice as long, and make slower code.
-)
 _XLA_FLAGS = {
     "xla_cpu_prefer_vector_width": "512",
-    "xla_backend_extra_options": ",".join(_COMPILER_OPTIONS),
+    # LLVM would unroll a loop over 16 channels first, and then have nothing left to vectorise.
+    "xla_backend_extra_options": "xla_cpu_disable_loop_unrolling",
     # By default the process aborts when one device waits 40 s for another, as on a busy machine.
     "xla_cpu_collective_call_terminate_timeout_seconds": "86400",
 }

@@ -5,15 +5,24 @@ Inside a loop, the gradient convolutions that autodiff writes run some 40 times 
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
-from lscnet_jax.models.cpu.fusion import stored, transposed_product
+from lscnet_jax.models.cpu.fusion import stored
 
-_MIN_OUTPUTS = 32
+_MIN_OUTPUTS, _FEW_INPUTS = 32, 3
 
 
-@jax.jit
-def _forward(x: Array, kernel: Array) -> Array:
+def _sum_of_shifts(padded: Array, kernel: Array) -> Array:
+    time, frequency = padded.shape[1] - 2, padded.shape[2] - 2
+    terms = [
+        padded[:, i : i + time, j : j + frequency, c, None] * kernel[None, None, None, i, j, c]
+        for i, j, c in np.ndindex(kernel.shape[:3])
+    ]
+    return sum(terms[1:], terms[0])
+
+
+def _with_bands_folded(x: Array, kernel: Array) -> Array:
     """XLA's quick kernel needs many outputs, so neighbouring bands are computed as channels."""
     batch, time, frequency, _ = x.shape
     outputs = kernel.shape[-1]
@@ -27,6 +36,14 @@ def _forward(x: Array, kernel: Array) -> Array:
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
     )
     return y.reshape(batch, time, -1, outputs)[:, :, :frequency]
+
+
+@jax.jit
+def _forward(x: Array, kernel: Array) -> Array:
+    if x.shape[-1] > _FEW_INPUTS:
+        return _with_bands_folded(x, kernel)
+    padded = stored(lambda x: jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x)
+    return stored(_sum_of_shifts, padded, kernel)
 
 
 @jax.jit
@@ -68,7 +85,7 @@ def convolve_1x1(x: Array, kernel: Array) -> Array:
 
 def _backward_1x1(inputs: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
     x, kernel = inputs
-    return convolve_1x1(dy, kernel.mT), transposed_product(_rows(x), _rows(dy))[None, None]
+    return convolve_1x1(dy, kernel.mT), (_rows(x).T @ _rows(dy))[None, None]
 
 
 convolve_1x1.defvjp(lambda x, kernel: (convolve_1x1(x, kernel), (x, kernel)), _backward_1x1)

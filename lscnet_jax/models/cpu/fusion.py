@@ -19,8 +19,3 @@ def stored[Result](stage: Callable[..., Result], *inputs: jax.Array) -> Result:
         return jax.tree.map(lambda like: lax.full(like.shape, 0, like.dtype), shapes)
 
     return lax.cond(lax.optimization_barrier(True), stage, never, *inputs)
-
-
-def transposed_product(a: jax.Array, b: jax.Array) -> jax.Array:
-    """a' b. With the transpose fused in, XLA may pick a routine that threads badly."""
-    return stored(lambda a: a.mT, a) @ b

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from lscnet_jax.models.cpu.fusion import stored, transposed_product
+from lscnet_jax.models.cpu.fusion import stored
 
 TILE, WINDOW = 4, 6
 _CHUNK_BYTES = 5 * 2**19
@@ -112,7 +112,7 @@ def _gradients(transformed: Array, weights: Array, dy: Array) -> tuple[Array, Ar
     dx = jnp.einsum("pno,pio->pni", d, weights).reshape(WINDOW, WINDOW, *_tiles(dy), -1)
     dx = stored(lambda dx: _overlap_add(_unstack(dx, 1), 2), dx)  # j batch t 4 f
     dx = stored(lambda dx: _overlap_add(_unstack(dx, 0), 3), dx)  # batch t 4 f 4
-    return _join_tiles(dx, dy), transposed_product(transformed, d)
+    return _join_tiles(dx, dy), transformed.mT @ d
 
 
 def _chunk_size(x: Array, kernel: Array) -> int:
