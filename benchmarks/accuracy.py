@@ -13,7 +13,8 @@ from benchmarks.measure import OURS, Setup, Timing, call, has_bfloat16, lscnet
 from benchmarks.stages import Cases
 
 _TARGET, _FOLD = 0.8, "1"
-_EPOCHS = {"adam": (40, 48, 60, 80), "muon": (16, 20, 24, 32)}
+_BATCH_SIZE = 20  # So short a run gains from twice the steps.
+_EPOCHS = {"adam": (13, 15, 18, 24, 40), "muon": (7, 8, 10, 16)}
 """What either side tries in turn, until the mean over seeds reaches the target."""
 _PEERS_MODE = "autocast, compiled" if has_bfloat16() else "float32"
 Settings = dict[str, Any]
@@ -45,7 +46,11 @@ def _reach(
     name: str, run: Callable[[Settings], tuple[float, Timing]], optimiser: str, seeds: int
 ) -> Reached:
     for epochs in _EPOCHS[optimiser]:
-        settings = {"train.optimizer": optimiser, "train.epochs": epochs}
+        settings = {
+            "train.optimizer": optimiser,
+            "train.epochs": epochs,
+            "train.batch_size": _BATCH_SIZE,
+        }
         runs = [run(settings | {"train.seed": seed}) for seed in range(seeds)]
         reached = Reached(
             epochs,

@@ -3,7 +3,6 @@
 import importlib.metadata
 import os
 import re
-from collections import Counter
 from typing import Any, NamedTuple
 
 _KIB = 2**10
@@ -94,10 +93,11 @@ def launches(hlo: str) -> list[str]:
 
 
 def cost_of(compiled: Any) -> Cost:
-    lines, memory = launches(compiled.as_text()), compiled.memory_analysis()
-    marks = ("__cudnn$conv", "__cudnn$convBackward", "_group_count=")
-    counts = Counter(mark for line in lines for mark in marks if mark in line)
+    hlo, memory = compiled.as_text(), compiled.memory_analysis()
+    # A convolution is a call to cuDNN, or lies in a fusion that cuDNN runs.
+    convolutions = re.findall(r"^.*(?:__cudnn\$conv| convolution\().*$", hlo, re.M)
+    marks = (r"convBackward|convolution_kind=[dw]grad", r"_group_count=")
+    counts = (sum(bool(re.search(mark, line)) for line in convolutions) for mark in marks)
     held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return Cost(
-        len(lines), *(counts[mark] for mark in marks), (held + memory.temp_size_in_bytes) / 2**20
-    )
+    memory_mb = (held + memory.temp_size_in_bytes) / 2**20
+    return Cost(len(launches(hlo)), len(convolutions), *counts, memory_mb)
