@@ -32,12 +32,9 @@ MODELS = {
     "quick": {},
     "LSCNet-19": {"model.width": 1.0, "model.tail_width": 1.0, "model.head_bands": 1},
 }
-# Where the processor has bfloat16, compiled float32 is the slower, and takes minutes to compile.
-CPU_MODES = (
-    ("float32", "autocast", "autocast, compiled")
-    if has_bfloat16()
-    else ("float32", "float32, compiled")
-)
+# Compiled float32 is slower than another peer in every stage, and takes minutes to compile.
+_EAGER_MODES = ("float32", "autocast") if has_bfloat16() else ("float32",)
+CPU_MODES = (*_EAGER_MODES, "autocast, compiled") if has_bfloat16() else _EAGER_MODES
 
 
 def _macs(config: Config) -> int:
@@ -155,7 +152,7 @@ def predict(setup: Setup) -> Cases:
         contenders = {
             OURS: functools.partial(lscnet, "predict", data, "--model", model),
             _ONNX: functools.partial(call, "onnx_peer.predict", settings, data, onnx),
-            **torch_modes("predict", settings, data, modes=CPU_MODES[-2:-1]),
+            **torch_modes("predict", settings, data, modes=_EAGER_MODES[-1:]),
         }
         yield race(f"{clips} files of 5 s, {name}", contenders, setup.repeats)
 

@@ -135,7 +135,7 @@ class Twin(nn.Module):
         x = torch.cat([x, 2 * torch.tanh(3 * (x - x.mean(2, keepdim=True)))], 1)
         x = x.contiguous(memory_format=torch.channels_last)
         by_band = _mean_pool(self.body(x), (1, self.cells_a_band)).mean(2)
-        return self.head(self.dropout(by_band.mT.flatten(1)))
+        return self.head(self.dropout(by_band.transpose(1, 2).flatten(1)))
 
 
 def load_flax(twin: Twin, variables: Mapping[str, Any]) -> None:
