@@ -33,8 +33,7 @@ MODELS = {
     "LSCNet-19": {"model.width": 1.0, "model.tail_width": 1.0, "model.head_bands": 1},
 }
 # Compiled float32 is slower than another peer in every stage, and takes minutes to compile.
-_EAGER_MODES = ("float32", "autocast") if has_bfloat16() else ("float32",)
-CPU_MODES = (*_EAGER_MODES, "autocast, compiled") if has_bfloat16() else _EAGER_MODES
+CPU_MODES = ("float32", "autocast", "autocast, compiled") if has_bfloat16() else ("float32",)
 
 
 def _macs(config: Config) -> int:
@@ -122,13 +121,13 @@ def train(setup: Setup) -> Cases:
         crops = steps * config.train.batch_size
         work = {"crops": crops, "gflop": 6e-9 * crops * _macs(config)}
         with warmed_up(training_calls(settings, data, steps, CPU_MODES, "cpu")) as contenders:
-            yield race(name, contenders, 2 * setup.repeats, **work)
+            yield race(name, contenders, setup.repeats + 1, **work)
 
 
 def evaluate(setup: Setup) -> Cases:
     from lscnet_jax.features.windows import window_count
 
-    data = class_folders(setup.folder, clips := 10 * setup.count(30), 5)
+    data = class_folders(setup.folder, clips := 10 * setup.count(20), 5)
     lscnet("prepare", "--data", data, *QUICK, "--out", shards := setup.folder / f"shards-{clips}")
     for name, settings in MODELS.items():
         onnx = _lscnet_as_onnx(setup, name)
@@ -144,7 +143,10 @@ def evaluate(setup: Setup) -> Cases:
 
 
 def predict(setup: Setup) -> Cases:
-    """Whole processes, with librosa's features for the peers. Compiling would not pay them back."""
+    """Whole processes, with librosa's features for the peers.
+
+    In float32, PyTorch is far behind ONNX Runtime here, and compiling would not pay it back.
+    """
     data = class_folders(setup.folder, clips := setup.count(1000), 5)
     for name, settings in MODELS.items():
         model, onnx = Path(tempfile.mkdtemp(dir=setup.folder)), _lscnet_as_onnx(setup, name)
@@ -152,7 +154,7 @@ def predict(setup: Setup) -> Cases:
         contenders = {
             OURS: functools.partial(lscnet, "predict", data, "--model", model),
             _ONNX: functools.partial(call, "onnx_peer.predict", settings, data, onnx),
-            **torch_modes("predict", settings, data, modes=_EAGER_MODES[-1:]),
+            **torch_modes("predict", settings, data, modes=("autocast",) if has_bfloat16() else ()),
         }
         yield race(f"{clips} files of 5 s, {name}", contenders, setup.repeats)
 

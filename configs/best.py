@@ -1,9 +1,8 @@
-"""The most accurate preset: LSCNet-19 at full width, trained longer and augmented harder.
+"""LSCNet-19 at full width, trained longer and augmented harder. The bundled model's recipe.
 
     lscnet train --data esc10 --config best
 
-Expect about 96% over ESC-10's five folds, in half an hour on one core, and about 76% over
-UrbanSound8K's folds 1, 2 and 10 alone.
+ESC-10's five folds take half an hour on one core. docs/results.md has the scores.
 """
 
 from ml_collections import ConfigDict

@@ -2,8 +2,8 @@
 
 lscnet train --data esc10
 
-Expect about 93% over ESC-10's five folds, in 3 minutes on two cores, and about 75% over
-UrbanSound8K's folds 1, 2 and 10 alone.
+Expect about 93% over ESC-10's five folds, in a few minutes on two cores, and 84% over those of a
+16 kHz copy of ESC-50. docs/results.md has the figures.
 """
 
 from ml_collections import ConfigDict
