@@ -20,6 +20,7 @@ MAX_HOURS = 48
 MOSTLY_UNHEARD = 0.6
 """A recording with more of its energy than this above the Nyquist frequency needs a higher rate."""
 _RATES_HZ = (100, 2_000_000)
+_USUAL_BYTES_PER_S = 192_000
 _MAX_CHANNELS = 64
 
 
@@ -95,6 +96,7 @@ class Recording:
 
     _open: Callable[[], Decoded]
     size_bytes: int
+    """About how much is to be read."""
 
     @classmethod
     def from_file(cls, path: str, start_s: float = 0, end_s: float | None = None) -> Self:
@@ -104,7 +106,10 @@ class Recording:
             return decoded._replace(seconds=(end_s or decoded.seconds) - start_s)
 
         file = Path(path)
-        return cls(opener, file.stat().st_size if file.is_file() else 0)
+        size_bytes = file.stat().st_size if file.is_file() else 0
+        if end_s is not None:
+            size_bytes = int(min(size_bytes, max(end_s - start_s, 0) * _USUAL_BYTES_PER_S))
+        return cls(opener, size_bytes)
 
     @classmethod
     def from_array(cls, samples: ArrayLike, rate_hz: int) -> Self:

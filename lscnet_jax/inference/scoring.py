@@ -29,8 +29,9 @@ Finish = Callable[[int, WindowScores], tuple[np.ndarray, ...]]
 """What to keep of a clip, given its number and scores."""
 _GROUP_FRAMES = 2**13
 _OWN_LOADS = 4
-# Batches in one call to a device, and input cells in each. A CPU's fit its cache.
-_CPU_LOAD, _ACCELERATOR_LOAD, _LIVE_LOAD = (8, 2**15), (1, 2**20), (1, 1)
+# Batches in one call to a device, input cells in each, and the fewest windows in each. A CPU's
+# fit its cache, but XLA runs a head slowly on one window.
+_CPU_LOAD, _ACCELERATOR_LOAD, _LIVE_LOAD = (8, 2**15, 2), (1, 2**20, 1), (1, 1, 1)
 
 
 class Outputs(NamedTuple):
@@ -67,13 +68,13 @@ def _compiled(blueprint: Blueprint) -> Callable[[Variables, np.ndarray, np.ndarr
     return jax.pmap(in_turn, devices=jax.local_devices())
 
 
-def _loads(arrays: Iterable[np.ndarray], turns: int, cells: int) -> Iterator[_Load]:
+def _loads(arrays: Iterable[np.ndarray], turns: int, cells: int, fewest: int) -> Iterator[_Load]:
     """Windows of many clips, packed into loads of one size."""
     load, flat, filled = None, np.empty(0), 0
     for array in arrays:
         while len(array):
             if load is None:
-                size = max(cells // math.prod(array.shape[1:3]), 1)
+                size = max(cells // math.prod(array.shape[1:3]), fewest)
                 load = np.zeros(
                     (turns, jax.local_device_count(), size, *array.shape[1:]), np.float32
                 )

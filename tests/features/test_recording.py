@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 
-from lscnet_jax.audio.recording import Recording
+from lscnet_jax.audio.recording import Recording, in_groups
 from lscnet_jax.errors import AudioError
 from tests.support import write
 
@@ -130,3 +130,15 @@ def test_energy_above_the_nyquist_frequency_is_measured():
     t = np.arange(96000) / 96000
     recording = Recording.from_array(np.sin(2e3 * t) / 4 + np.sin(2e5 * t) / 2, 96000)
     assert facts(recording).unheard == pytest.approx(0.8, abs=0.01)
+
+
+def test_short_segments_of_a_large_file_are_batched_together(tmp_path):
+    with (path := tmp_path / "night.wav").open("wb") as file:
+        file.truncate(2**25)
+
+    def group_sizes(*times):
+        recordings = [Recording.from_file(str(path), *times)] * 4
+        return [len(group) for group in in_groups(recordings, 16)]
+
+    assert group_sizes(60, 60.5) == [4]
+    assert group_sizes() == group_sizes(0, 3600) == [1, 1, 1, 1]

@@ -67,8 +67,7 @@ def _rows(x: Image) -> Array:
 
 
 def _sum_cells(x: Image) -> Array:
-    """As a product, which is quicker than XLA's sum down columns."""
-    return jnp.ones((1, len(_rows(x))), x.dtype) @ _rows(x)
+    return _rows(x).sum(axis=0, keepdims=True)
 
 
 def _product(x: Image, kernel: Array) -> Image:

@@ -59,7 +59,8 @@ class _Block(nn.Module):
 
 
 def _dense(x: Array, layer: Affine) -> Array:
-    return layer.add_bias(x @ layer.kernel)
+    """As a sum: on a CPU, XLA's product of one row and a matrix is several times slower."""
+    return layer.add_bias((x[:, :, None] * layer.kernel[None]).sum(axis=1))
 
 
 def _run_block(
