@@ -60,7 +60,8 @@ def test_the_manuals_commands_go_from_examples_to_a_scored_detector(site):
     run_command([*training, "--config.train.epochs=50"])
     _, scores, raven = map(run_command, others)
     assert "8 of 8" in scores and raven.splitlines()[1].startswith("1\t")
-    assert evaluate("detector", "test.csv", events=True)["micro"]["event"]["f1"] > 0.8
+    # Rounding alone moves so small a model between 0.78 and 1. One that is always on scores 0.
+    assert evaluate("detector", "test.csv", events=True)["micro"]["event"]["f1"] > 0.5
     with pytest.raises(DataError, match="trained or tuned on"):
         evaluate("detector", "dev.csv", events=True)
     with pytest.raises(StoreError, match="already exists"):
