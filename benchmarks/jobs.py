@@ -11,15 +11,11 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.audio import class_folders, long_recording
-from benchmarks.measure import Setup, whole_process
+from benchmarks.measure import Setup, lscnet_command, whole_process
 from benchmarks.stages import QUICK, Cases
 
 Command = list[Any]
 _PREDICT = "import sys, lscnet_jax; lscnet_jax.predict(sys.argv[1])"
-
-
-def _lscnet(*arguments: Any) -> Command:
-    return ["-m", "lscnet_jax", *arguments, "--quiet"]
 
 
 def _table(path: Path, header: str, rows: Iterable[Sequence[Any]]) -> Path:
@@ -43,12 +39,16 @@ def _on_a_recording(setup: Setup, out: Path) -> dict[str, Command]:
     in_folds = [(*row, i * 5 // len(many)) for i, row in enumerate(many)]
     segments = _table(setup.folder / "segments.csv", "path,start,end,label,fold", in_folds)
     return {
-        f"tune, {len(few)} marks": _lscnet(
+        f"tune, {len(few)} marks": lscnet_command(
             "tune", "--model", "bundled", "--data", marks, "--out", out
         ),
-        f"review, {len(many)} events": _lscnet("review", found, "--out", out / "page.html"),
-        f"summary, {len(many)} events": _lscnet("summary", found, "--out", out / "page.html"),
-        f"prepare, {len(many)} rows": _lscnet("prepare", "--data", segments, *QUICK, "--out", out),
+        f"review, {len(many)} events": lscnet_command("review", found, "--out", out / "page.html"),
+        f"summary, {len(many)} events": lscnet_command(
+            "summary", found, "--out", out / "page.html"
+        ),
+        f"prepare, {len(many)} rows": lscnet_command(
+            "prepare", "--data", segments, *QUICK, "--out", out
+        ),
     }
 
 
@@ -59,9 +59,9 @@ def _on_clips(setup: Setup, out: Path) -> dict[str, Command]:
     briefly = ("--folds", 1, "--config.train.epochs=1", "--workdir", out)
     study = ("--study", "blocks", "--config", "narrow", "--data", data)
     return {
-        "predict, one file": _lscnet("predict", clips[0]),
+        "predict, one file": lscnet_command("predict", clips[0]),
         "predict in Python, one file": ["-c", _PREDICT, clips[0]],
-        "ablate, an epoch of five variants": _lscnet("ablate", *study, *briefly),
+        "ablate, an epoch of five variants": lscnet_command("ablate", *study, *briefly),
         "train.py, an epoch with several labels": ["train.py", "--data", tags, *briefly, "--quiet"],
         "train.py, the demo": ["train.py", "--workdir", out, "--quiet"],
     }

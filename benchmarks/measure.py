@@ -72,8 +72,12 @@ def whole_process(*arguments: Any, is_peer: bool = False) -> Timing:
     return Timing(time.perf_counter() - start, peak_mb, output)
 
 
+def lscnet_command(*arguments: Any) -> list[Any]:
+    return ["-m", "lscnet_jax", *arguments, "--quiet"]
+
+
 def lscnet(*arguments: Any) -> Timing:
-    return whole_process("-m", "lscnet_jax", *arguments, "--quiet")
+    return whole_process(*lscnet_command(*arguments))
 
 
 def _program(function: str, arguments: Sequence[Any], use: str) -> tuple[str, bool]:

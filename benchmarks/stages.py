@@ -32,7 +32,7 @@ MODELS = {
     "quick": {},
     "LSCNet-19": {"model.width": 1.0, "model.tail_width": 1.0, "model.head_bands": 1},
 }
-# Compiled float32 is slower than another peer in every stage, and takes minutes to compile.
+# Compiled float32 trains more slowly than eager float32, and takes minutes to compile.
 CPU_MODES = ("float32", "autocast", "autocast, compiled") if has_bfloat16() else ("float32",)
 
 

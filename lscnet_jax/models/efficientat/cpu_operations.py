@@ -112,5 +112,10 @@ def project(x: Image, gains: Array | None, layer: Affine) -> Image:
     return pointwise(x, layer)
 
 
+def dense(x: Array, layer: Affine) -> Array:
+    """As a sum: XLA's product of one row and a matrix is several times slower."""
+    return layer.add_bias((x[:, :, None] * layer.kernel[None]).sum(axis=1))
+
+
 def channel_means(x: Image) -> Array:
     return _sum_cells(x) / (x.shape[1] * x.shape[2])

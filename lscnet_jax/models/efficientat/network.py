@@ -58,11 +58,6 @@ class _Block(nn.Module):
         return _BlockLayers(expand, depthwise, gate, project)
 
 
-def _dense(x: Array, layer: Affine) -> Array:
-    """As a sum: on a CPU, XLA's product of one row and a matrix is several times slower."""
-    return layer.add_bias((x[:, :, None] * layer.kernel[None]).sum(axis=1))
-
-
 def _run_block(
     run: ModuleType, x: Image, shape: BlockShape, layers: _BlockLayers
 ) -> tuple[Image, Array | None]:
@@ -72,7 +67,7 @@ def _run_block(
     means = gains = None
     if layers.gate:
         (squeeze, excite), means = layers.gate, run.channel_means(y)
-        gains = jax.nn.sigmoid(_dense(relu(_dense(means, squeeze)), excite))
+        gains = jax.nn.sigmoid(run.dense(relu(run.dense(means, squeeze)), excite))
     y = run.project(y, gains, layers.project)
     return x + y if shape.stride == 1 and x.shape[-1] == shape.outputs else y, means
 

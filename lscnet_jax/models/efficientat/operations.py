@@ -65,5 +65,9 @@ def project(x: Image, gains: Array | None, layer: Affine) -> Image:
     return _convolve(x if gains is None else x * gains[:, None, None], layer)
 
 
+def dense(x: Array, layer: Affine) -> Array:
+    return layer.add_bias(x @ layer.kernel)
+
+
 def channel_means(x: Image) -> Array:
     return x.mean(axis=(1, 2))
