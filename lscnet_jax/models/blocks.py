@@ -1,5 +1,7 @@
 """Building blocks. Each takes `batch`: a `Batch` in training, None in inference."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -32,26 +34,28 @@ class BatchNorm(nn.Module):
         gain = self.scale * jax.lax.rsqrt(self.variance.value + kernels.NORM_EPSILON)
         return gain, self.bias - self.mean.value * gain
 
-    def in_training(self, x: Image, batch: Batch, *, pool: bool = False) -> Image:
-        """`pool` fuses a following 2x2 max pool with the normalisation."""
+    def in_training(self, x: Image, batch: Batch, *, pool: bool, relu: bool) -> Image:
+        """A following 2x2 max pool and ReLU are fused with the normalisation."""
         x, self.mean.value, self.variance.value = kernels.batch_norm(
-            x, self.scale, self.bias, batch, pool=pool
+            x, self.scale, self.bias, batch, pool=pool, relu=relu
         )
         return x
 
     def __call__(self, x: Image, batch: Batch | None) -> Image:
+        """With a ReLU."""
         if batch is None:
             gain, offset = self.affine()
-            return x * _per_channel(gain, x) + _per_channel(offset, x)
-        return self.in_training(x, batch)
+            return nn.relu(x * _per_channel(gain, x) + _per_channel(offset, x))
+        return self.in_training(x, batch, pool=False, relu=True)
 
 
 class ConvNorm(nn.Module):
-    """A convolution and BatchNorm, which inference folds into the kernel; then a pool if asked."""
+    """A convolution and BatchNorm, which inference folds into the kernel; then a pool and ReLU."""
 
     channels: int
     size: int = 3
     pool: bool = False
+    relu: bool = True
 
     @nn.compact
     def __call__(self, x: Image, batch: Batch | None) -> Image:
@@ -61,8 +65,9 @@ class ConvNorm(nn.Module):
         if batch is None:
             gain, offset = norm.affine()
             x = kernels.convolve(x, kernel * gain[None, None, None])
-            return (kernels.max_pool(x) if self.pool else x) + _per_channel(offset, x)
-        return norm.in_training(kernels.convolve(x, kernel), batch, pool=self.pool)
+            x = (kernels.max_pool(x) if self.pool else x) + _per_channel(offset, x)
+            return nn.relu(x) if self.relu else x
+        return norm.in_training(kernels.convolve(x, kernel), batch, pool=self.pool, relu=self.relu)
 
 
 class LinearConv(nn.Module):
@@ -85,8 +90,8 @@ class ConvGroup(nn.Module):
 
     @nn.compact
     def __call__(self, x: Image, batch: Batch | None) -> Image:
-        x = nn.relu(ConvNorm(self.channels, name="first")(x, batch))
-        return nn.relu(ConvNorm(self.channels, pool=True, name="second")(x, batch))
+        x = ConvNorm(self.channels, name="first")(x, batch)
+        return ConvNorm(self.channels, pool=True, name="second")(x, batch)
 
 
 class FrequencySelfCalibration(nn.Module):
@@ -118,9 +123,8 @@ class SelfCalibratedConv(nn.Module):
     def __call__(self, x: Image, batch: Batch | None) -> Image:
         half = x.shape[-1] // 2
         plain, x = x[..., :half], x[..., half:]
-        context = ConvNorm(half, name="context")(kernels.mean_pool(x, (4, 4)), batch)
+        linear = functools.partial(ConvNorm, half, relu=False)
+        context = linear(name="context")(kernels.mean_pool(x, (4, 4)), batch)
         gate = nn.sigmoid(x + kernels.upsample(context, (4, 4), like=x))
-        calibrated = ConvNorm(half, name="out")(ConvNorm(half, name="main")(x, batch) * gate, batch)
-        return nn.relu(
-            jnp.concatenate([ConvNorm(half, name="plain")(plain, batch), calibrated], -1)
-        )
+        calibrated = ConvNorm(half, name="out")(linear(name="main")(x, batch) * gate, batch)
+        return jnp.concatenate([ConvNorm(half, name="plain")(plain, batch), calibrated], -1)

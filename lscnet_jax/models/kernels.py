@@ -1,6 +1,8 @@
 """The few operations that take nearly all of the network's time."""
 
 import contextlib
+import functools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,7 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from lscnet_jax.models import gpu
-from lscnet_jax.models.cpu import context, convolution, pooling, winograd
+from lscnet_jax.models.cpu import context, convolution, pooling
+from lscnet_jax.models.cpu.batch_norm import normalise
 
 Image = Float[Array, "batch time frequency channel"]
 NORM_EPSILON = 1e-5
@@ -50,48 +53,57 @@ def convolve(x: Image, kernel: Array) -> Image:
         )
     if len(kernel) == 1:
         return convolution.convolve_1x1(x, kernel)
-    method = winograd if winograd.pays(x, kernel) else convolution
-    return method.convolve_3x3(x.astype(jnp.float32), kernel.astype(jnp.float32)).astype(x.dtype)
+    y = convolution.convolve_3x3(x.astype(jnp.float32), kernel.astype(jnp.float32))
+    return y.astype(x.dtype)
+
+
+def _solve(
+    axis_name: str | None, cells: int, sums: Array, parameters: tuple[Array, Array, Array]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    """From each example's sums of x and of its square: gain and offset, mean and variance."""
+    scale, bias, weights = parameters
+    weights = jax.lax.stop_gradient(weights)
+    # One array, since the devices wait for each other once for each.
+    own = jnp.append((weights[:, None, None] * sums).sum(axis=0), weights.sum() * cells)
+    joined = jax.lax.psum(own, axis_name) if axis_name else own
+    return _affine(scale, bias, *jnp.split(joined[:-1] / joined[-1], 2))
+
+
+def _affine(
+    scale: Array, bias: Array, mean: Array, mean_square: Array
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    variance = jnp.maximum(mean_square - jnp.square(mean), 0)
+    gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
+    return (gain, bias - mean * gain), (mean, variance)
 
 
 def batch_norm(
-    x: Image, scale: Array, bias: Array, batch: Batch, *, pool: bool = False
+    x: Image, scale: Array, bias: Array, batch: Batch, *, pool: bool = False, relu: bool = False
 ) -> tuple[Image, Array, Array]:
-    """Normalise by the real examples of all devices, then `max_pool` if asked.
+    """Normalise by the real examples of all devices, then `max_pool` and a ReLU if asked.
 
     Returns the result, mean and variance.
     """
+    weights = jnp.ones(len(x)) if batch.weights is None else jnp.asarray(batch.weights)
+    cells, parameters = x.shape[1] * x.shape[2], (scale, bias, weights)
+    solve = functools.partial(_solve, batch.axis_name, cells)
+    if is_tuned_for_cpu():
+        y, statistics = normalise(solve, 1 + pool, 0.0 if relu else -math.inf, x, parameters)
+        return y, *statistics
     if is_tuned_for_gpu():
-        return _batch_norm_on_gpu(x, scale, bias, batch, pool)
-    weights = jnp.ones(len(x)) if batch.weights is None else batch.weights
-    count = weights.sum() * (x.shape[1] * x.shape[2])
-    pool_first = pool and is_tuned_for_cpu()
-    if pool_first:
-        x, (total, squares) = pooling.extremes_and_sums(x, scale < 0)
+        # With the sums apart: XLA joins their exchanges, and joining arrays would cost launches.
+        sums = (*gpu.sums(x, weights), weights.sum() * cells)
+        total, squares, count = jax.lax.psum(sums, batch.axis_name) if batch.axis_name else sums
+        affine, statistics = _affine(scale, bias, total / count, squares / count)
+        y = gpu.affine(x, *affine)
+        y = gpu.max_pool(y) if pool else y
     else:
-        total, squares = pooling.sums(x)
-    # One array, since the devices wait for each other once for each.
-    sums = jnp.concatenate([weights @ total, weights @ squares, count[None]])
-    sums = jax.lax.psum(sums, batch.axis_name) if batch.axis_name else sums
-    mean, mean_square = jnp.split(sums[:-1] / sums[-1], 2)
-    variance = jnp.maximum(mean_square - jnp.square(mean), 0)
-    gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
-    y = (x * gain[None, None, None] + (bias - mean * gain)[None, None, None]).astype(x.dtype)
-    return max_pool(y) if pool and not pool_first else y, mean, variance
-
-
-def _batch_norm_on_gpu(
-    x: Image, scale: Array, bias: Array, batch: Batch, pool: bool
-) -> tuple[Image, Array, Array]:
-    """With the sums apart: XLA joins their exchanges, and joining arrays would cost launches."""
-    weights = jnp.ones(len(x)) if batch.weights is None else batch.weights
-    sums = (*gpu.sums(x, weights), weights.sum() * (x.shape[1] * x.shape[2]))
-    total, squares, count = jax.lax.psum(sums, batch.axis_name) if batch.axis_name else sums
-    mean = total / count
-    variance = jnp.maximum(squares / count - jnp.square(mean), 0)
-    gain = scale * jax.lax.rsqrt(variance + NORM_EPSILON)
-    y = gpu.affine(x, gain, bias - mean * gain)
-    return gpu.max_pool(y) if pool else y, mean, variance
+        wide = x.astype(jnp.float32)
+        sums = jnp.stack([wide.sum((1, 2)), jnp.square(wide).sum((1, 2))], axis=1)
+        (gain, offset), statistics = solve(sums, parameters)
+        y = (x * gain[None, None, None] + offset[None, None, None]).astype(x.dtype)
+        y = max_pool(y) if pool else y
+    return jax.nn.relu(y) if relu else y, *statistics
 
 
 def max_pool(x: Image) -> Image:
@@ -113,6 +125,13 @@ def mean_pool(x: Image, factors: tuple[int, int]) -> Image:
         return (total / (factors[0] * factors[1])).astype(x.dtype)
     blocks = (x.shape[1] // factors[0], factors[0], x.shape[2] // factors[1], factors[1])
     return x.reshape(batch, *blocks, channels).mean((2, 4))
+
+
+def mean_cells(x: Image) -> Float[Array, "batch channel"]:
+    if not is_tuned_for_cpu():
+        return x.mean((1, 2))
+    rows = x.reshape(len(x), -1, x.shape[-1])  # XLA's own sum over a few long rows is slow.
+    return (jnp.full((len(x), 1, rows.shape[1]), 1 / rows.shape[1], x.dtype) @ rows)[:, 0]
 
 
 def upsample(x: Image, factors: tuple[int, int], like: Image) -> Image:

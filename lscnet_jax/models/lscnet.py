@@ -67,17 +67,17 @@ class LSCNet(nn.Module):
         for i in range(config.groups):
             if i > 0:  # Eq. 20: the last block's output meets its mirror group's.
                 mirror = groups[-1 - i]
-                x = nn.relu(ConvNorm(mirror.shape[-1], name=f"link{i}")(x, batch))
+                x = ConvNorm(mirror.shape[-1], name=f"link{i}")(x, batch)
                 x = kernels.upsample(x, (2, 2), like=mirror)
                 x = x + mirror if config.links else x
             x = self._calibration(f"fsc{i}")(x)
-            x = nn.relu(BatchNorm(x.shape[-1], name=f"fsc{i}_norm")(x, batch))
+            x = BatchNorm(x.shape[-1], name=f"fsc{i}_norm")(x, batch)
             if config.fusion or i == config.groups - 1:
                 pooled = kernels.mean_pool(x, (2**i, 2**i))
-                scales.append(nn.relu(ConvNorm(widths.branch, 1, name=f"branch{i}")(pooled, batch)))
+                scales.append(ConvNorm(widths.branch, 1, name=f"branch{i}")(pooled, batch))
 
-        x = nn.relu(ConvNorm(widths.fused, name="fuse")(jnp.concatenate(scales, -1), batch))
-        return nn.relu(ConvNorm(widths.embedding, 1, name="embed")(x, batch))
+        x = ConvNorm(widths.fused, name="fuse")(jnp.concatenate(scales, -1), batch)
+        return ConvNorm(widths.embedding, 1, name="embed")(x, batch)
 
     @nn.nowrap
     def _calibration(self, name: str) -> nn.Module:
@@ -99,4 +99,4 @@ class SCNet(nn.Module):
         for i, channels in enumerate(widths.groups):
             x = ConvGroup(channels, name=f"group{i}")(x, batch)
             x = SelfCalibratedConv(name=f"sc{i}")(x, batch)
-        return nn.relu(ConvNorm(widths.embedding, name="embed")(x, batch))
+        return ConvNorm(widths.embedding, name="embed")(x, batch)

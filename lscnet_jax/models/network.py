@@ -61,7 +61,7 @@ class Network(nn.Module):
     def __call__(self, x: Image, batch: Batch | None = None, keep: Array | None = None) -> Output:
         """`keep` is dropout's scaled mask, which the caller draws for each example."""
         cells = self.embed(x, batch).astype(jnp.float32)
-        embedding = cells.mean((1, 2))
+        embedding = kernels.mean_cells(cells)
         if not self.is_timed:
             logits = self.head(embedding if keep is None else embedding * keep)
             return Output(logits, logits[:, None], embedding)

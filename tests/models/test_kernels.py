@@ -4,15 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from lscnet_jax.models import kernels
-from lscnet_jax.models.cpu import winograd
+from lscnet_jax.models.cpu.native import direct, winograd
 from lscnet_jax.models.kernels import Batch
-
-
-@pytest.fixture(autouse=True)
-def _winograd_at_any_size(monkeypatch):
-    monkeypatch.setattr(winograd, "_MIN_PRODUCTS", 0)
 
 
 def normal(*shape):
@@ -64,11 +61,34 @@ def test_convolution(shape, size, outputs):
     assert_paths_agree(kernels.convolve, normal(*shape), normal(size, size, shape[-1], outputs))
 
 
-def test_convolution_in_chunks(monkeypatch):
-    monkeypatch.setattr(winograd, "_CHUNK_BYTES", 2**14)
-    x, kernel = normal(6, 6, 11, 8), normal(3, 3, 8, 9)
-    assert "scan" in str(jax.make_jaxpr(kernels.convolve)(x, kernel))
-    assert_paths_agree(kernels.convolve, x, kernel)
+@settings(max_examples=8)
+@given(*(st.integers(1, most) for most in (4, 14, 30, 40, 40)))
+def test_any_sizes_through_convolution_batch_norm_pool_and_relu(
+    batch, time, frequency, inputs, outputs
+):
+    def layer(x, kernel, scale, bias):
+        y = kernels.convolve(x, kernel)
+        return y, kernels.batch_norm(y, scale, bias, Batch(), pool=time % 3 > 0, relu=True)
+
+    x, kernel = normal(batch + 2, time, frequency, inputs), normal(3, 3, inputs, outputs)
+    assert_paths_agree(layer, x, kernel, *normal(2, outputs), tolerance=2e-4)
+
+
+@pytest.mark.parametrize("registers", [6, 12])
+@pytest.mark.parametrize(("method", "inputs"), [(direct, 2), (winograd, 32)])
+def test_kernels_for_narrow_and_wide_registers(monkeypatch, method, inputs, registers):
+    monkeypatch.setattr(method, "sums_in_registers", lambda: registers)
+    x, kernel = normal(5, 9, 17, inputs), normal(3, 3, inputs, 48)
+    with kernels.plain():
+        y, pull_back = jax.vjp(kernels.convolve, x, kernel)
+    assert_close((method.convolve(x, kernel), method.kernel_gradient(x, y)), (y, pull_back(y)[1]))
+
+
+def test_a_nan_is_not_lost_in_the_pool_and_relu():
+    x, ones = normal(2, 4, 4, 3), np.ones(3, np.float32)
+    x[0, 0, 0, 1] = np.nan
+    y = kernels.batch_norm(x, ones, ones, Batch(), pool=True, relu=True)[0]
+    assert np.isnan(y).all(axis=(0, 1, 2)).tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize("pool", [False, True])
@@ -95,7 +115,7 @@ def test_resampling_and_context(factors):
     def resample(x, kernel, bias):
         pooled = kernels.mean_pool(x, factors)
         summary = kernels.mean_with_context(x, kernel, bias, factors)
-        return pooled, kernels.upsample(pooled, factors, like=x), summary
+        return pooled, kernels.upsample(pooled, factors, like=x), summary, kernels.mean_cells(x)
 
     assert_paths_agree(resample, normal(2, 4, 9, 3), normal(3, 3, 3, 3), normal(3))
 

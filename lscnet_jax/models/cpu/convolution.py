@@ -1,63 +1,32 @@
-"""Direct convolutions, for small or narrow layers, in the forms that XLA runs quickly.
+"""Convolutions and their gradients, in the forms that a CPU runs quickly.
 
 Inside a loop, the gradient convolutions that autodiff writes run some 40 times slower than these.
 """
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
-from lscnet_jax.models.cpu.fusion import stored
+from lscnet_jax.models.cpu.native import direct, winograd
+from lscnet_jax.models.cpu.native.calls import in_vectors
 
-_MIN_OUTPUTS, _FEW_INPUTS = 32, 3
-
-
-def _sum_of_shifts(padded: Array, kernel: Array) -> Array:
-    time, frequency = padded.shape[1] - 2, padded.shape[2] - 2
-    terms = [
-        padded[:, i : i + time, j : j + frequency, c, None] * kernel[None, None, None, i, j, c]
-        for i, j, c in np.ndindex(kernel.shape[:3])
-    ]
-    return sum(terms[1:], terms[0])
-
-
-def _with_bands_folded(x: Array, kernel: Array) -> Array:
-    """XLA's quick kernel needs many outputs, so neighbouring bands are computed as channels."""
-    batch, time, frequency, _ = x.shape
-    outputs = kernel.shape[-1]
-    fold = -(-_MIN_OUTPUTS // outputs)
-    shifted = [jnp.pad(kernel, ((0, 0), (i, fold - 1 - i), (0, 0), (0, 0))) for i in range(fold)]
-    y = jax.lax.conv_general_dilated(
-        x,
-        jnp.concatenate(shifted, -1),
-        window_strides=(1, fold),
-        padding=((1, 1), (1, 1 + -frequency % fold)),
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-    )
-    return y.reshape(batch, time, -1, outputs)[:, :, :frequency]
+_FEW_INPUTS = 4
 
 
 @jax.jit
 def _forward(x: Array, kernel: Array) -> Array:
-    if x.shape[-1] > _FEW_INPUTS:
-        return _with_bands_folded(x, kernel)
-    padded = stored(lambda x: jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x)
-    return stored(_sum_of_shifts, padded, kernel)
+    inputs, outputs = kernel.shape[2:]
+    assert x.shape[-1] == inputs, "The image and the kernel differ in their channels."
+    if inputs <= _FEW_INPUTS:
+        return direct.convolve(x, in_vectors(kernel))[..., :outputs]
+    return winograd.convolve(in_vectors(x), in_vectors(kernel, 2))[..., :outputs]
 
 
 @jax.jit
 def _kernel_gradient(x: Array, dy: Array) -> Array:
-    _, time, frequency, inputs = x.shape
-
-    def patches(x: Array) -> Array:
-        return jnp.stack(
-            [x[..., i : i + time, j : j + frequency] for i in range(3) for j in range(3)]
-        )
-
-    planes = jnp.pad(x.transpose(3, 0, 1, 2), ((0, 0), (0, 0), (1, 1), (1, 1)))
-    product = stored(patches, planes).reshape(9 * inputs, -1) @ dy.reshape(-1, dy.shape[-1])
-    return product.reshape(3, 3, inputs, -1)
+    inputs, outputs = x.shape[-1], dy.shape[-1]
+    if inputs <= _FEW_INPUTS:
+        return direct.kernel_gradient(x, in_vectors(dy))[..., :outputs]
+    return winograd.kernel_gradient(in_vectors(x), in_vectors(dy))[..., :inputs, :outputs]
 
 
 def _backward(inputs: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:

@@ -26,56 +26,6 @@ def max_pool(x: Array) -> Array:
     return stored(lambda blocks: functools.reduce(jnp.maximum, _corners(blocks)), _blocks(x))
 
 
-def sums(x: Array) -> tuple[Array, Array]:
-    """The sums of x and of its square, by example and channel, in float32."""
-    x = x.astype(jnp.float32)
-    return x.sum((1, 2)), (x * x).sum((1, 2))
-
-
-@jax.custom_vjp
-def extremes_and_sums(x: Array, falling: Array) -> tuple[Array, tuple[Array, Array]]:
-    """Each 2x2 block's maximum, or its minimum in `falling` channels, and `sums(x)`.
-
-    That is all that BatchNorm and a max pool after it need of x, so that the rest of their work,
-    and of their gradient's, is done on a quarter of the cells.
-    """
-
-    def extremes(blocks: Array, falling: Array) -> Array:
-        low, high = (functools.reduce(f, _corners(blocks)) for f in (jnp.minimum, jnp.maximum))
-        return jnp.where(falling[None, None, None], low, high)
-
-    return stored(extremes, _blocks(x), falling), sums(x)
-
-
-def _forward(x: Array, falling: Array) -> tuple[tuple[Array, tuple[Array, Array]], tuple]:
-    result = extremes_and_sums(x, falling)
-    return result, (x, result[0])
-
-
-def _backward(saved: tuple, cotangents: tuple[Array, tuple[Array, Array]]) -> tuple[Array, None]:
-    x, pooled = saved
-    dpooled, (dtotal, dsquares) = cotangents
-
-    def first_winner(blocks: Array, pooled: Array) -> Array:
-        a, b, c, _ = (corner == pooled for corner in _corners(blocks))
-        return jnp.where(a, 0, jnp.where(b, 1, jnp.where(c, 2, 3)))
-
-    def gradient(blocks: Array, winner: Array, dpooled: Array, add: Array, times: Array) -> Array:
-        won = winner[:, :, None, :, None] == jnp.arange(4).reshape(1, 1, 2, 1, 2, 1)
-        add, times = (each[:, None, None, None, None] for each in (add, times))
-        routed = jnp.where(won, dpooled[:, :, None, :, None], 0)
-        return (routed + add + times * blocks).astype(x.dtype)
-
-    blocks = _blocks(x)
-    winner = stored(first_winner, blocks, pooled)
-    dx = stored(gradient, blocks, winner, dpooled, dtotal, 2 * dsquares)
-    dx = dx.reshape(len(x), 2 * pooled.shape[1], 2 * pooled.shape[2], -1)
-    return dx[:, : x.shape[1], : x.shape[2]], None
-
-
-extremes_and_sums.defvjp(_forward, _backward)
-
-
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def sum_blocks(x: Array, factors: tuple[int, int]) -> Array:
     """Sums over whole blocks of (time, frequency) cells."""

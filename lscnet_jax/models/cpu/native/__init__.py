@@ -1,0 +1,1 @@
+"""Kernels that are written in Python, compiled by LLVM for this processor, and called by XLA."""

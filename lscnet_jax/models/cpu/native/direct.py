@@ -1,0 +1,50 @@
+"""A 3x3 convolution by its definition, for an image with too few channels to fill a vector."""
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from lscnet_jax.models.cpu.fusion import stored
+from lscnet_jax.models.cpu.native.calls import call, sums_in_registers
+from lscnet_jax.models.cpu.native.code import LANES, Buffer, Code, Sums
+
+
+def _convolve(code: Code, padded: Buffer, kernel: Buffer, y: Buffer, *, at_once: int) -> None:
+    (batch, time, frequency, outputs), inputs = y.shape, padded.shape[-1]
+    for example, row, output, first in code.grid(
+        batch, time, (outputs, LANES), (frequency, at_once)
+    ):
+        # Past the end, the last column is done again.
+        columns = [(first + i).at_most(frequency - 1) for i in range(at_once)]
+        sums = Sums(code, [0] * at_once)
+        for i, tap in code.grid(3, inputs * 3):
+            values = padded.at(example, row + i) + tap
+            factor = kernel.at(i)[tap * outputs + output]
+            sums.add(factor, [values + column * inputs for column in columns])
+        for column, total in zip(columns, sums, strict=True):
+            y.at(example, row, column)[output] = total
+
+
+def _kernel_gradient(code: Code, padded: Buffer, dy: Buffer, dkernel: Buffer) -> None:
+    (batch, time, frequency, outputs), inputs = dy.shape, padded.shape[-1]
+    code.clear(dkernel)
+    for example, row, output, tap in code.grid(batch, time, (outputs, LANES), inputs * 3):
+        sums = Sums(code, [0] * 3)
+        for column in code.range(frequency):
+            values = [padded.at(example, row + i, column) + tap for i in sums.rows]
+            sums.add(dy.at(example, row, column)[output], values)
+        for i, total in enumerate(sums):
+            dkernel.at(i)[tap * outputs + output] += total
+
+
+def _padded(x: Array) -> Array:
+    return stored(lambda x: jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x)
+
+
+def convolve(x: Array, kernel: Array) -> Array:
+    """The size-keeping convolution."""
+    shape = (*x.shape[:3], kernel.shape[-1])
+    return call(_convolve, (_padded(x), kernel), shape, at_once=sums_in_registers())[0]
+
+
+def kernel_gradient(x: Array, dy: Array) -> Array:
+    return call(_kernel_gradient, (_padded(x), dy), (3, 3, x.shape[-1], dy.shape[-1]))[0]
