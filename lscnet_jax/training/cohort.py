@@ -13,7 +13,7 @@ from lscnet_jax.system.progress import progress
 from lscnet_jax.system.workers import ordered_map
 from lscnet_jax.training.feed import Feed, Load
 from lscnet_jax.training.fold import Fold
-from lscnet_jax.training.step import StepPlan, compile_steps
+from lscnet_jax.training.step import AXIS, StepPlan, compile_steps
 
 
 def _first_device(array: jax.Array) -> np.ndarray:
@@ -30,7 +30,8 @@ class Cohort:
         self._folds, self._feed, self._steps = folds, feed, compile_steps(plan)
         self._lanes = folds + folds[-1:] * (size - len(folds))  # Spare lanes repeat the last fold.
         stacked = jax.tree.map(lambda *x: np.stack(x), *(fold.state for fold in self._lanes))
-        self._state = jax_utils.replicate(stacked)
+        # Under another name than a call gives it, the second call would be traced afresh.
+        self._state = jax_utils.replicate(stacked, axis_name=AXIS)
         self._saved_at = time.monotonic()
 
     def _loads(self, steps_per_call: int) -> Iterator[Load]:

@@ -98,7 +98,7 @@ def step(
     gradient = pack_from_cudnn(gradient) if is_tuned_for_gpu() else pack(gradient, jnp)
     gradient, scores = jax.lax.psum((gradient, scores), AXIS)
     params, optimiser = plan.optimiser.step(
-        state.vectors.params, gradient, state.optimiser, rates.learning
+        state.vectors.params, gradient, state.optimiser, rates.learning, AXIS
     )
     statistics = optax.incremental_update(
         pack(statistics, jnp), state.vectors.statistics, rates.statistics

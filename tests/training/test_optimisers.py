@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 
 from lscnet_jax.training.optimisers import Optimiser
@@ -21,3 +22,14 @@ def test_muon_moves_a_kernel_along_its_orthogonal_factor_and_the_rest_as_adam():
     direction = (steps["kernel"] / 6 - 0.03 * params["kernel"]).reshape(-1, 8)
     # Five steps of Newton-Schulz leave singular values from about 0.7 to 1.2.
     np.testing.assert_allclose(left.T @ direction @ right.T, 0.95 * np.eye(8), atol=0.28)
+
+
+def test_devices_that_share_muon_out_take_the_step_of_one():
+    rng = np.random.default_rng(0)
+    shapes = {"a": (3, 3, 4, 8), "b": (8,), "c": (1, 1, 8, 6), "d": (3, 3, 8, 8), "e": (6, 2)}
+    params = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    optimiser, vector = Optimiser("muon", params), pack(params, np)
+    arguments = vector, rng.permutation(vector), optimiser.initial_state(vector), 0.01
+    on_each = jax.pmap(lambda _: optimiser.step(*arguments, "devices")[0], "devices")
+    for moved in np.asarray(on_each(np.zeros(jax.local_device_count()))):
+        np.testing.assert_allclose(moved, optimiser.step(*arguments)[0], atol=1e-6)
