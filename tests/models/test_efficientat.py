@@ -35,34 +35,42 @@ def assert_close(ours, reference):
 
 
 @hypothesis.settings(max_examples=1)
-@hypothesis.example(time=6, frequency=7, size=5, stride=2, expands=True)
+@hypothesis.example(
+    time=6, frequency=7, size=5, stride=2, channels=24, activation=operations.hard_swish
+)
 @hypothesis.given(
     time=st.integers(1, 9),
     frequency=st.integers(1, 9),
     size=st.sampled_from([3, 5]),
     stride=st.sampled_from([1, 2]),
-    expands=st.booleans(),
+    channels=st.sampled_from([8, 16, 24, 40]),
+    activation=st.sampled_from([operations.relu, operations.hard_swish]),
 )
 def test_tuned_operations_and_their_gradients_match_the_plain(
-    time, frequency, size, stride, expands
+    time, frequency, size, stride, channels, activation
 ):
     rng = np.random.default_rng(0)
     stem, expand, depthwise, project = (
         Affine(normal(rng, *shape), normal(rng, shape[-1]))
-        for shape in [(3, 3, 1, 8), (1, 1, 8, 8), (size, size, 1, 8), (1, 1, 8, 4)]
+        for shape in [
+            (3, 3, 1, 8),
+            (1, 1, 8, channels),
+            (size, size, 1, channels),
+            (1, 1, channels, 4),
+        ]
     )
     x = normal(rng, 1, 2 * time, 2 * frequency - 1, 1)
-    inputs = x, stem, expand if expands else None, depthwise, normal(rng, 1, 8), project
+    inputs = x, stem, expand, depthwise, normal(rng, 1, channels), project
 
     def results(run):
         def loss(inputs):
             x, stem, expand, depthwise, gains, project = inputs
             x = run.stem(x, stem)
-            x = run.expand_and_filter(x, expand, depthwise, stride, operations.hard_swish)
+            x = run.depthwise(run.pointwise(x, expand, activation), depthwise, stride, activation)
             x = run.project(x, gains, project)
             return run.channel_means(x * x).sum(), x
 
-        return jax.jit(jax.value_and_grad(loss, has_aux=True))(inputs)
+        return jax.jit(lambda x: (loss(x), jax.value_and_grad(loss, has_aux=True)(x)))(inputs)
 
     assert_close(results(cpu_operations), results(operations))
 

@@ -1,18 +1,20 @@
-"""`operations` in the forms that XLA runs quickly on a CPU, for a batch of one example.
+"""`operations` in the forms that a CPU runs quickly, for a batch of one example.
 
-XLA's grouped convolution is 20 to 90 times slower than a sum of shifted copies, which it fuses
-into one vectorised loop. One example's maps stay in the processor's cache from layer to layer.
+One example's maps stay in the processor's cache from layer to layer. Layers that are being trained
+run in XLA, whose grouped convolution is 20 to 90 times slower than the sum of shifted copies here.
 """
 
 import functools
 import itertools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from lscnet_jax.models.cpu.fusion import stored
-from lscnet_jax.models.efficientat.operations import Activation, Affine, hard_swish
+from lscnet_jax.models.cpu.native import separable
+from lscnet_jax.models.efficientat.operations import Activation, Affine, hard_swish, linear
 from lscnet_jax.models.kernels import Image
 
 
@@ -85,25 +87,32 @@ def stem(x: Image, layer: Affine) -> Image:
     )
 
 
-def pointwise(x: Image, layer: Affine) -> Image:
-    return layer.add_bias(_product(x, layer.kernel))
+def _unless_trained(
+    native: Callable[..., Image], in_xla: Callable[..., Image]
+) -> Callable[..., Image]:
+    """One function, whose second form is the one that has gradients."""
+    function = jax.custom_vjp(native)
+    function.defvjp(functools.partial(jax.vjp, in_xla), lambda pull_back, dy: pull_back(dy))
+    return function
 
 
-def expand_and_filter(
-    x: Image, expand: Affine | None, depthwise: Affine, stride: int, activation: Activation
-) -> Image:
-    margin = len(depthwise.kernel) // 2
-    if expand is None:
-        padded = stored(lambda x: _pad(x, margin), x)
-    else:
-        padded = stored(
-            lambda y: _pad(activation(expand.add_bias(y)), margin),
-            _product(x, expand.kernel),
-        )
-    return stored(
-        lambda padded: activation(depthwise.add_bias(_filter(padded, depthwise.kernel, stride))),
-        padded,
-    )
+def pointwise(x: Image, layer: Affine, activation: Activation = linear) -> Image:
+    return _unless_trained(
+        lambda x, layer: separable.pointwise(x, layer.kernel, layer.bias, activation.__name__),
+        lambda x, layer: activation(layer.add_bias(_product(x, layer.kernel))),
+    )(x, layer)
+
+
+def depthwise(x: Image, layer: Affine, stride: int, activation: Activation) -> Image:
+    def in_xla(padded: Image, layer: Affine) -> Image:
+        return activation(layer.add_bias(_filter(padded, layer.kernel, stride)))
+
+    return _unless_trained(
+        lambda padded, layer: separable.depthwise(
+            padded, layer.kernel, layer.bias, stride, activation.__name__
+        ),
+        functools.partial(stored, in_xla),
+    )(stored(lambda x: _pad(x, len(layer.kernel) // 2), x), layer)
 
 
 def project(x: Image, gains: Array | None, layer: Affine) -> Image:

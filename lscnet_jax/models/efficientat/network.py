@@ -63,7 +63,8 @@ def _run_block(
 ) -> tuple[Image, Array | None]:
     """The block's output, and the means that its gate sees."""
     activation = hard_swish if shape.hard_swish else relu
-    y = run.expand_and_filter(x, layers.expand, layers.depthwise, shape.stride, activation)
+    y = run.pointwise(x, layers.expand, activation) if layers.expand else x
+    y = run.depthwise(y, layers.depthwise, shape.stride, activation)
     means = gains = None
     if layers.gate:
         (squeeze, excite), means = layers.gate, run.channel_means(y)
@@ -102,7 +103,7 @@ class EfficientAT(nn.Module):
                 x, means = _run_block(run, x, shape, layers)
                 summaries.append(means)
             return Embedded(
-                run.channel_means(hard_swish(run.pointwise(x, last))),
+                run.channel_means(run.pointwise(x, last, hard_swish)),
                 jnp.concatenate(summaries[-_SUMMARISED_BLOCKS:], axis=-1),
             )
 

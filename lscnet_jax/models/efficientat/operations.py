@@ -21,6 +21,10 @@ class Affine(NamedTuple):
         return x + jnp.expand_dims(self.bias, range(x.ndim - 1))
 
 
+def linear(x: Array) -> Array:
+    return x
+
+
 def relu(x: Array) -> Array:
     return jnp.maximum(x, 0)
 
@@ -48,16 +52,12 @@ def stem(x: Image, layer: Affine) -> Image:
     return hard_swish(_convolve(x, layer, 2))
 
 
-def pointwise(x: Image, layer: Affine) -> Image:
-    return _convolve(x, layer)
+def pointwise(x: Image, layer: Affine, activation: Activation = linear) -> Image:
+    return activation(_convolve(x, layer))
 
 
-def expand_and_filter(
-    x: Image, expand: Affine | None, depthwise: Affine, stride: int, activation: Activation
-) -> Image:
-    """A block's 1x1 expansion, if it has one, and its depthwise convolution, each activated."""
-    x = x if expand is None else activation(_convolve(x, expand))
-    return activation(_convolve(x, depthwise, stride))
+def depthwise(x: Image, layer: Affine, stride: int, activation: Activation) -> Image:
+    return activation(_convolve(x, layer, stride))
 
 
 def project(x: Image, gains: Array | None, layer: Affine) -> Image:

@@ -97,7 +97,9 @@ def _machine_code(source: ir.Module) -> int:
 
 
 @functools.cache
-def _registered(kernel: Kernel, input_ranks: Shape, output_ranks: Shape, **constants: int) -> str:
+def _registered(
+    kernel: Kernel, input_ranks: Shape, output_ranks: Shape, **constants: object
+) -> str:
     name = ".".join([kernel.__module__, kernel.__name__, *map(str, constants.values())])
     source = _handler(functools.partial(kernel, **constants), input_ranks, output_ranks)
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(CFUNCTYPE(None)(_machine_code(source))))
@@ -105,7 +107,7 @@ def _registered(kernel: Kernel, input_ranks: Shape, output_ranks: Shape, **const
 
 
 def call(
-    kernel: Kernel, inputs: Sequence[Array | np.ndarray], *shapes: Shape, **constants: int
+    kernel: Kernel, inputs: Sequence[Array | np.ndarray], *shapes: Shape, **constants: object
 ) -> Sequence[Array]:
     """Outputs of these shapes, scratch space among them. One compilation serves all sizes.
 

@@ -87,6 +87,9 @@ class Vector(_Value):
         """A NaN in `other` comes through."""
         return (self > other).pick(self, other)
 
+    def minimum(self, other: Vector) -> Vector:
+        return (self > other).pick(other, self)
+
     def filled(self, number: float) -> Self:
         return self._with(_vector(number))
 
@@ -161,6 +164,11 @@ class Code:
         for index in self.range(*outer) if isinstance(outer, tuple) else self.range(outer):
             for others in self.grid(*inner) if inner else [()]:
                 yield index, *others
+
+    def batches(self, stop: Integer, size: int) -> Iterator[list[Integer]]:
+        """A loop over `size` indices at a time. The last index fills out the last batch."""
+        for first in self.range(stop, size):
+            yield [(first + i).at_most(stop - 1) for i in range(size)]
 
     def clear(self, buffer: Buffer) -> None:
         for place in self.range(functools.reduce(Integer.__mul__, buffer.shape), LANES):

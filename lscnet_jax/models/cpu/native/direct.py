@@ -10,18 +10,15 @@ from lscnet_jax.models.cpu.native.code import LANES, Buffer, Code, Sums
 
 def _convolve(code: Code, padded: Buffer, kernel: Buffer, y: Buffer, *, at_once: int) -> None:
     (batch, time, frequency, outputs), inputs = y.shape, padded.shape[-1]
-    for example, row, output, first in code.grid(
-        batch, time, (outputs, LANES), (frequency, at_once)
-    ):
-        # Past the end, the last column is done again.
-        columns = [(first + i).at_most(frequency - 1) for i in range(at_once)]
-        sums = Sums(code, [0] * at_once)
-        for i, tap in code.grid(3, inputs * 3):
-            values = padded.at(example, row + i) + tap
-            factor = kernel.at(i)[tap * outputs + output]
-            sums.add(factor, [values + column * inputs for column in columns])
-        for column, total in zip(columns, sums, strict=True):
-            y.at(example, row, column)[output] = total
+    for example, row, output in code.grid(batch, time, (outputs, LANES)):
+        for columns in code.batches(frequency, at_once):
+            sums = Sums(code, [0] * at_once)
+            for i, tap in code.grid(3, inputs * 3):
+                values = padded.at(example, row + i) + tap
+                factor = kernel.at(i)[tap * outputs + output]
+                sums.add(factor, [values + column * inputs for column in columns])
+            for column, total in zip(columns, sums, strict=True):
+                y.at(example, row, column)[output] = total
 
 
 def _kernel_gradient(code: Code, padded: Buffer, dy: Buffer, dkernel: Buffer) -> None:
