@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from lscnet_jax.models.cpu.native import scaling
-from lscnet_jax.models.cpu.native.calls import in_vectors
+from lscnet_jax.models.cpu.native.widths import in_vectors
 
 Solve = Callable[[scaling.Pairs, Any], tuple[tuple[Array, Array], Any]]
 """From the image's sums and some parameters, to the gain and offset and some statistics."""

@@ -7,7 +7,7 @@ import jax
 from jaxtyping import Array
 
 from lscnet_jax.models.cpu.native import direct, winograd
-from lscnet_jax.models.cpu.native.calls import in_vectors
+from lscnet_jax.models.cpu.native.widths import in_vectors
 
 _FEW_INPUTS = 4
 

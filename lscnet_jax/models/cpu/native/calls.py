@@ -7,21 +7,12 @@ from ctypes import CFUNCTYPE
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import llvmlite.binding as llvm
 import numpy as np
 from jaxtyping import Array
 from llvmlite import ir
 
-from lscnet_jax.models.cpu.native.code import (
-    INTEGER,
-    LANES,
-    POINTER,
-    Buffer,
-    Code,
-    Integer,
-    Pointer,
-)
+from lscnet_jax.models.cpu.native.code import INTEGER, POINTER, Buffer, Code, Integer, Pointer
 
 Kernel = Callable[..., None]
 """Takes `Code`, then a `Buffer` for each input and for each output."""
@@ -44,17 +35,20 @@ def _field(builder: Any, structure: Any, offset: int, kind: Any = POINTER) -> An
     return builder.load(_address(builder, structure, offset), typ=kind)
 
 
-def _buffers(builder: Any, frame: Any, offset: int, ranks: Sequence[int]) -> list[Buffer]:
+def _buffers(code: Code, frame: Any, offset: int, ranks: Sequence[int]) -> list[Buffer]:
+    builder = code.builder
     listed, buffers = _field(builder, frame, offset), []
     for number, rank in enumerate(ranks):
         buffer = _field(builder, listed, 8 * number)
         sizes = _field(builder, buffer, _BUFFER_SHAPE)
-        shape = tuple(Integer(builder, _field(builder, sizes, 8 * i, INTEGER)) for i in range(rank))
-        buffers.append(Buffer(Pointer(builder, _field(builder, buffer, _BUFFER_DATA)), shape))
+        shape = tuple(Integer(code, _field(builder, sizes, 8 * i, INTEGER)) for i in range(rank))
+        buffers.append(Buffer(Pointer(code, _field(builder, buffer, _BUFFER_DATA)), shape))
     return buffers
 
 
-def _handler(kernel: Kernel, input_ranks: Sequence[int], output_ranks: Sequence[int]) -> ir.Module:
+def _handler(
+    kernel: Kernel, lanes: int, input_ranks: Sequence[int], output_ranks: Sequence[int]
+) -> ir.Module:
     """XLA calls it once to ask for the interface's version, and after that to run the kernel."""
     module, no_error = ir.Module(), ir.Constant(POINTER, None)
     function = ir.Function(module, ir.FunctionType(POINTER, [POINTER]), "handler")
@@ -66,18 +60,12 @@ def _handler(kernel: Kernel, input_ranks: Sequence[int], output_ranks: Sequence[
             builder.store(ir.Constant(ir.IntType(32), number), _address(builder, metadata, offset))
         builder.ret(no_error)
     kernel(
-        Code(builder),
-        *_buffers(builder, frame, _FRAME_INPUTS, input_ranks),
-        *_buffers(builder, frame, _FRAME_OUTPUTS, output_ranks),
+        code := Code(builder, lanes),
+        *_buffers(code, frame, _FRAME_INPUTS, input_ranks),
+        *_buffers(code, frame, _FRAME_OUTPUTS, output_ranks),
     )
     builder.ret(no_error)
     return module
-
-
-@functools.cache
-def sums_in_registers() -> int:
-    """How many vectors a loop can add to, and keep them all in registers."""
-    return 12 if llvm.get_host_cpu_features().get("avx512f") else 6
 
 
 def _machine_code(source: ir.Module) -> int:
@@ -98,16 +86,20 @@ def _machine_code(source: ir.Module) -> int:
 
 @functools.cache
 def _registered(
-    kernel: Kernel, input_ranks: Shape, output_ranks: Shape, **constants: object
+    kernel: Kernel, lanes: int, input_ranks: Shape, output_ranks: Shape, **constants: object
 ) -> str:
-    name = ".".join([kernel.__module__, kernel.__name__, *map(str, constants.values())])
-    source = _handler(functools.partial(kernel, **constants), input_ranks, output_ranks)
+    name = ".".join([kernel.__module__, kernel.__name__, *map(str, (lanes, *constants.values()))])
+    source = _handler(functools.partial(kernel, **constants), lanes, input_ranks, output_ranks)
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(CFUNCTYPE(None)(_machine_code(source))))
     return name
 
 
 def call(
-    kernel: Kernel, inputs: Sequence[Array | np.ndarray], *shapes: Shape, **constants: object
+    kernel: Kernel,
+    inputs: Sequence[Array | np.ndarray],
+    *shapes: Shape,
+    lanes: int,
+    **constants: object,
 ) -> Sequence[Array]:
     """Outputs of these shapes, scratch space among them. One compilation serves all sizes.
 
@@ -115,13 +107,7 @@ def call(
     """
     ranks = tuple(x.ndim for x in inputs), tuple(map(len, shapes))
     with _compiling:
-        name = _registered(kernel, *ranks, **constants)
+        name = _registered(kernel, lanes, *ranks, **constants)
     outputs = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
     run = jax.ffi.ffi_call(name, outputs, vmap_method="sequential")
     return run(*(x.astype(np.float32) for x in inputs))
-
-
-def in_vectors(x: Array, axes: int = 1) -> Array:
-    """With zeros that fill out its last `axes` to whole vectors."""
-    widths = [(0, -size % LANES * (i >= x.ndim - axes)) for i, size in enumerate(x.shape)]
-    return jnp.pad(x, widths) if np.any(widths) else x

@@ -6,19 +6,16 @@ from typing import Any, NamedTuple, Self
 
 from llvmlite import ir
 
-LANES = 16
-"""The floats in a vector: a cache line. LLVM splits it over as many registers as it takes."""
 INTEGER, FLOAT, POINTER = ir.IntType(64), ir.FloatType(), ir.PointerType()
-VECTOR = ir.VectorType(FLOAT, LANES)
 _MAY_FUSE = ("contract",)  # A product and a sum, into one instruction.
 
 
 class _Value:
-    def __init__(self, builder: Any, value: Any) -> None:
-        self.builder, self.value = builder, value
+    def __init__(self, code: Code, value: Any) -> None:
+        self.code, self.builder, self.value = code, code.builder, value
 
     def _with(self, value: Any) -> Self:
-        return type(self)(self.builder, value)
+        return type(self)(self.code, value)
 
 
 class Integer(_Value):
@@ -44,7 +41,7 @@ class Integer(_Value):
 
     def is_within(self, size: Integer | int) -> Condition:
         """Whether 0 <= self < size."""
-        return Condition(self.builder, self.builder.icmp_unsigned("<", self.value, _integer(size)))
+        return Condition(self.code, self.builder.icmp_unsigned("<", self.value, _integer(size)))
 
     def at_most(self, limit: Integer | int) -> Self:
         return self.is_within(limit).pick(self, self._with(_integer(limit)))
@@ -69,7 +66,7 @@ class Vector(_Value):
 
     def _and(self, operation: str, other: Vector | float) -> Self:
         emit = getattr(self.builder, operation)
-        return self._with(emit(self.value, _vector(other), flags=_MAY_FUSE))
+        return self._with(emit(self.value, self.code.vector(other).value, flags=_MAY_FUSE))
 
     def __add__(self, other: Vector | float) -> Self:
         return self._and("fadd", other)
@@ -81,23 +78,16 @@ class Vector(_Value):
         return self._and("fmul", other)
 
     def __gt__(self, other: Vector) -> Condition:
-        return Condition(self.builder, self.builder.fcmp_ordered(">", self.value, other.value))
+        return Condition(self.code, self.builder.fcmp_ordered(">", self.value, other.value))
 
-    def maximum(self, other: Vector) -> Vector:
-        """A NaN in `other` comes through."""
-        return (self > other).pick(self, other)
+    def at_least(self, other: Vector | float) -> Vector:
+        """A NaN in this vector comes through."""
+        other = self.code.vector(other)
+        return (other > self).pick(other, self)
 
-    def minimum(self, other: Vector) -> Vector:
+    def at_most(self, other: Vector | float) -> Vector:
+        other = self.code.vector(other)
         return (self > other).pick(other, self)
-
-    def filled(self, number: float) -> Self:
-        return self._with(_vector(number))
-
-
-def _vector(number: Vector | float) -> Any:
-    if isinstance(number, Vector):
-        return number.value
-    return ir.Constant(VECTOR, [ir.Constant(FLOAT, float(number))] * LANES)
 
 
 class Pointer(_Value):
@@ -109,18 +99,20 @@ class Pointer(_Value):
         return self._with(self.builder.gep(self.value, [_integer(floats)], source_etype=FLOAT))
 
     def __getitem__(self, floats: Integer | int) -> Vector:
-        return Vector(self.builder, self.builder.load((self + floats).value, typ=VECTOR, align=4))
+        return Vector(
+            self.code, self.builder.load((self + floats).value, typ=self.code.kind, align=4)
+        )
 
     def __setitem__(self, floats: Integer | int, vector: Vector | float) -> None:
-        self.builder.store(_vector(vector), (self + floats).value, align=4)
+        self.builder.store(self.code.vector(vector).value, (self + floats).value, align=4)
 
     def spread(self) -> Vector:
         """The first float, in every lane."""
-        builder, blank = self.builder, ir.Constant(VECTOR, ir.Undefined)
+        builder, blank = self.builder, ir.Constant(self.code.kind, ir.Undefined)
         number = builder.load(self.value, typ=FLOAT)
         first = builder.insert_element(blank, number, ir.Constant(ir.IntType(32), 0))
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-        return Vector(builder, builder.shuffle_vector(first, blank, zeros))
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), self.code.lanes), None)
+        return Vector(self.code, builder.shuffle_vector(first, blank, zeros))
 
 
 class Buffer(NamedTuple):
@@ -138,18 +130,23 @@ class Buffer(NamedTuple):
 
 
 class Code:
-    """The body of a kernel."""
+    """The body of a kernel. LLVM splits its vectors over as many registers as they take."""
 
-    def __init__(self, builder: Any) -> None:
-        self._builder = builder
+    def __init__(self, builder: Any, lanes: int) -> None:
+        self.builder, self.lanes, self.kind = builder, lanes, ir.VectorType(FLOAT, lanes)
+
+    def vector(self, number: Vector | float) -> Vector:
+        if isinstance(number, Vector):
+            return number
+        return Vector(self, ir.Constant(self.kind, [float(number)] * self.lanes))
 
     def range(self, stop: Integer | int, step: int = 1) -> Iterator[Integer]:
         """A loop in the kernel, from 0. Python runs its body once, to write it."""
-        builder, before = self._builder, self._builder.block
+        builder, before = self.builder, self.builder.block
         test, body, after = (builder.append_basic_block() for _ in "tba")
         builder.branch(test)
         builder.position_at_end(test)
-        index = Integer(builder, builder.phi(INTEGER))
+        index = Integer(self, builder.phi(INTEGER))
         index.value.add_incoming(_integer(0), before)
         builder.cbranch(index.is_within(stop).value, body, after)
         builder.position_at_end(body)
@@ -171,15 +168,15 @@ class Code:
             yield [(first + i).at_most(stop - 1) for i in range(size)]
 
     def clear(self, buffer: Buffer) -> None:
-        for place in self.range(functools.reduce(Integer.__mul__, buffer.shape), LANES):
+        for place in self.range(functools.reduce(Integer.__mul__, buffer.shape), self.lanes):
             buffer.data[place] = 0
 
     def register(self, initial: Vector | float) -> Pointer:
         """A vector, as `register[0]`, that a loop can change from turn to turn."""
-        with self._builder.goto_entry_block():
-            slot = self._builder.alloca(VECTOR)
+        with self.builder.goto_entry_block():
+            slot = self.builder.alloca(self.kind)
         slot.type = POINTER
-        register = Pointer(self._builder, slot)
+        register = Pointer(self, slot)
         register[0] = initial
         return register
 
@@ -200,4 +197,4 @@ class Sums:
 
     def store(self, target: Pointer) -> None:
         for row, total in enumerate(self):
-            target[row * LANES] = total
+            target[row * target.code.lanes] = total

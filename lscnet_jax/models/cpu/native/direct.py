@@ -4,13 +4,14 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from lscnet_jax.models.cpu.fusion import stored
-from lscnet_jax.models.cpu.native.calls import call, sums_in_registers
-from lscnet_jax.models.cpu.native.code import LANES, Buffer, Code, Sums
+from lscnet_jax.models.cpu.native.calls import call
+from lscnet_jax.models.cpu.native.code import Buffer, Code, Sums
+from lscnet_jax.models.cpu.native.widths import lanes_for, sums_in_registers
 
 
 def _convolve(code: Code, padded: Buffer, kernel: Buffer, y: Buffer, *, at_once: int) -> None:
     (batch, time, frequency, outputs), inputs = y.shape, padded.shape[-1]
-    for example, row, output in code.grid(batch, time, (outputs, LANES)):
+    for example, row, output in code.grid(batch, time, (outputs, code.lanes)):
         for columns in code.batches(frequency, at_once):
             sums = Sums(code, [0] * at_once)
             for i, tap in code.grid(3, inputs * 3):
@@ -24,7 +25,7 @@ def _convolve(code: Code, padded: Buffer, kernel: Buffer, y: Buffer, *, at_once:
 def _kernel_gradient(code: Code, padded: Buffer, dy: Buffer, dkernel: Buffer) -> None:
     (batch, time, frequency, outputs), inputs = dy.shape, padded.shape[-1]
     code.clear(dkernel)
-    for example, row, output, tap in code.grid(batch, time, (outputs, LANES), inputs * 3):
+    for example, row, output, tap in code.grid(batch, time, (outputs, code.lanes), inputs * 3):
         sums = Sums(code, [0] * 3)
         for column in code.range(frequency):
             values = [padded.at(example, row + i, column) + tap for i in sums.rows]
@@ -39,9 +40,11 @@ def _padded(x: Array) -> Array:
 
 def convolve(x: Array, kernel: Array) -> Array:
     """The size-keeping convolution."""
-    shape = (*x.shape[:3], kernel.shape[-1])
-    return call(_convolve, (_padded(x), kernel), shape, at_once=sums_in_registers())[0]
+    shape, lanes = (*x.shape[:3], kernel.shape[-1]), lanes_for(kernel.shape[-1])
+    at_once = min(sums_in_registers(lanes), 8)  # Each also takes a register for its address.
+    return call(_convolve, (_padded(x), kernel), shape, lanes=lanes, at_once=at_once)[0]
 
 
 def kernel_gradient(x: Array, dy: Array) -> Array:
-    return call(_kernel_gradient, (_padded(x), dy), (3, 3, x.shape[-1], dy.shape[-1]))[0]
+    shape = (3, 3, x.shape[-1], dy.shape[-1])
+    return call(_kernel_gradient, (_padded(x), dy), shape, lanes=lanes_for(shape[-1]))[0]

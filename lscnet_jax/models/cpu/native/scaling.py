@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Float
 
-from lscnet_jax.models.cpu.native.calls import call
-from lscnet_jax.models.cpu.native.code import LANES, Buffer, Code, Integer, Pointer, Vector
+from lscnet_jax.models.cpu.native.calls import Kernel, Shape, call
+from lscnet_jax.models.cpu.native.code import Buffer, Code, Integer, Pointer, Vector
+from lscnet_jax.models.cpu.native.widths import lanes_for
 
 Scaling = Float[Array, "3 channel"]
 """Gain, offset and floor."""
@@ -49,17 +50,17 @@ class _Row(NamedTuple):
 
 def _rows(code: Code, image: Buffer) -> Iterator[_Row]:
     batch, time, _, channels = image.shape
-    return map(_Row._make, code.grid(batch, time, (channels, LANES)))
+    return map(_Row._make, code.grid(batch, time, (channels, code.lanes)))
 
 
 def _routed(dy: Vector, values: list[Vector], scaling: list[Vector]) -> list[Vector]:
     """The gradient of each scaled cell: all for the first largest, if that is above the floor."""
     gain, offset, floor = scaling
     scaled, shares = [value * gain + offset for value in values], []
-    largest = functools.reduce(Vector.maximum, scaled)
-    left = (largest > floor).pick(dy, dy.filled(0))
+    largest = functools.reduce(Vector.at_least, scaled)
+    left = (largest > floor).pick(dy, dy.code.vector(0))
     for each in scaled[:-1]:
-        shares.append((largest > each).pick(dy.filled(0), left))
+        shares.append((largest > each).pick(dy.code.vector(0), left))
         left -= shares[-1]
     return [*shares, left]
 
@@ -80,7 +81,7 @@ def _scale(code: Code, x: Buffer, scaling: Buffer, y: Buffer, *, size: int) -> N
         gain, offset, floor = row.scaling(scaling)
         for column in code.range(y.shape[2]):
             scaled = (cell[0] * gain + offset for cell in row.square(x, column, size))
-            row.cell(y, column)[0] = functools.reduce(Vector.maximum, scaled, floor)
+            row.cell(y, column)[0] = functools.reduce(Vector.at_least, scaled).at_least(floor)
 
 
 def _scaling_gradient(
@@ -112,25 +113,25 @@ def _input_gradient(
                 cell[0] = dtotal + dsquares * 2 * value + share * own[0]
 
 
-def _pairs_shape(x: Array) -> tuple[int, ...]:
-    return len(x), 2, x.shape[-1]
+def _run(kernel: Kernel, shape: Shape, *inputs: Array, **constants: int) -> Array:
+    return call(kernel, inputs, shape, lanes=lanes_for(shape[-1]), **constants)[0]
 
 
 def sums(x: Array) -> Pairs:
     """Of x and of its square."""
-    return call(_sums, [x], _pairs_shape(x))[0]
+    return _run(_sums, (len(x), 2, x.shape[3]), x)
 
 
 def scale(x: Array, scaling: Scaling, size: int) -> Array:
     shape = len(x), -(-x.shape[1] // size), -(-x.shape[2] // size), x.shape[3]
-    return call(_scale, (x, scaling), shape, size=size)[0]
+    return _run(_scale, shape, x, scaling, size=size)
 
 
 def scaling_gradient(x: Array, scaling: Scaling, dy: Array, size: int) -> Pairs:
     """Of the gain and of the offset."""
-    return call(_scaling_gradient, (x, scaling, dy), _pairs_shape(x), size=size)[0]
+    return _run(_scaling_gradient, (len(x), 2, x.shape[3]), x, scaling, dy, size=size)
 
 
 def input_gradient(x: Array, scaling: Scaling, dy: Array, dsums: Pairs, size: int) -> Array:
     """Through both `scale` and `sums`."""
-    return call(_input_gradient, (x, scaling, dy, dsums), x.shape, size=size)[0]
+    return _run(_input_gradient, x.shape, x, scaling, dy, dsums, size=size)

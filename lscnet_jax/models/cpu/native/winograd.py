@@ -2,8 +2,8 @@
 
 With d a 6x6 window of the input and g the kernel, the tile is A'[(G g G') * (B' d B)]A (Lavin
 and Gray, 2016). Summing over channels turns each of the 36 products into one matrix product.
-A block of tiles goes through all three stages while it is in the cache. Channels come in groups
-of `LANES`.
+A block of tiles goes through all three stages while it is in the cache. A group of channels
+fills a vector.
 """
 
 import functools
@@ -14,13 +14,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Array
 
-from lscnet_jax.models.cpu.native.calls import Shape, call, sums_in_registers
-from lscnet_jax.models.cpu.native.code import LANES, Buffer, Code, Integer, Pointer, Sums, Vector
+from lscnet_jax.models.cpu.native.calls import Shape, call
+from lscnet_jax.models.cpu.native.code import Buffer, Code, Integer, Pointer, Sums, Vector
+from lscnet_jax.models.cpu.native.widths import lanes_for, sums_in_registers
 
 _TILE, _PRODUCTS, _BLOCK_TILES = 4, 36, 24
-# A block is laid out as (group, product, tile, lane).
-_PRODUCT_FLOATS = _BLOCK_TILES * LANES
-_GROUP_FLOATS = _PRODUCTS * _PRODUCT_FLOATS
 
 
 def _matrices() -> tuple[np.ndarray, ...]:
@@ -55,8 +53,12 @@ def _transform(matrix: np.ndarray, source: Sequence[Pointer], target: Sequence[P
             cell[0] = _weighted_sum(weights, column)
 
 
-def _in_block(block: Buffer, channel: Integer) -> Pointer:
-    return block.data + channel // LANES * _GROUP_FLOATS
+def _in_block(
+    block: Buffer, channel: Integer, product: Integer | int, tile: Integer | int
+) -> Pointer:
+    """A block is (group, product, tile, lane). This is where the channel's group lies."""
+    lanes = channel.code.lanes
+    return block.data + ((channel // lanes * _PRODUCTS + product) * _BLOCK_TILES + tile) * lanes
 
 
 class _Tiles:
@@ -93,9 +95,9 @@ class _Tiles:
         """For each tile and group of channels: its cells, and its products in the block."""
         for tile in self._code.range(count):
             cells = self._cells(first + tile, size)
-            for channel in self._code.range(self.channels, LANES):
-                start = _in_block(block, channel) + tile * LANES
-                products = [start + i * _PRODUCT_FLOATS for i in range(_PRODUCTS)]
+            for channel in self._code.range(self.channels, lanes := self._code.lanes):
+                start = _in_block(block, channel, 0, tile)
+                products = [start + i * _BLOCK_TILES * lanes for i in range(_PRODUCTS)]
                 yield [cell + channel for cell in cells], products
 
     def read(self, matrix: np.ndarray, first: Integer, count: Integer, block: Buffer) -> None:
@@ -112,19 +114,11 @@ def _taps_and_products(
 ) -> Iterator[tuple[list[Pointer], list[Pointer]]]:
     """For each input and group of outputs. Weights are (product, group of outputs, input, lane)."""
     _, _, inputs, outputs = kernel.shape
-    for output, input_ in code.grid((outputs, LANES), inputs):
+    for output, input_ in code.grid((outputs, code.lanes), inputs):
         yield (
             [kernel.at(i, j, input_) + output for i, j in np.ndindex(3, 3)],
-            [weights.at(i) + (output * inputs + input_ * LANES) for i in range(_PRODUCTS)],
+            [weights.at(i) + (output * inputs + input_ * code.lanes) for i in range(_PRODUCTS)],
         )
-
-
-def _multiply(code: Code, values: Pointer, weights: Pointer, inputs: Integer, sums: Sums) -> None:
-    """Add to some tiles' sums their values, in all input channels, times a group of weights."""
-    for group in code.range(inputs // LANES):
-        own, factors = values + group * _GROUP_FLOATS, weights + group * (LANES * LANES)
-        for lane in range(LANES):
-            sums.add(factors[lane * LANES], [own + (row * LANES + lane) for row in sums.rows])
 
 
 def _convolve(
@@ -140,16 +134,20 @@ def _convolve(
     *,
     rows: int,
 ) -> None:
-    source, target = _Tiles(code, x, zeros), _Tiles(code, y, spare)
+    source, target, lanes = _Tiles(code, x, zeros), _Tiles(code, y, spare), code.lanes
     for taps, products in _taps_and_products(code, kernel, weights):
         _transform(_KERNEL, taps, products)
     for first, count in source.blocks():
         source.read(_INPUT, first, count, x_block)
-        for product, output, tile in code.grid(_PRODUCTS, (target.channels, LANES), (count, rows)):
-            place, sums = product * _PRODUCT_FLOATS + tile * LANES, Sums(code, [0] * rows)
-            panel = weights.at(product) + output * source.channels
-            _multiply(code, x_block.data + place, panel, source.channels, sums)
-            sums.store(_in_block(y_block, output) + place)
+        for product, output, tile in code.grid(_PRODUCTS, (target.channels, lanes), (count, rows)):
+            sums = Sums(code, [0] * rows)
+            for input_ in code.range(source.channels, lanes):
+                values = _in_block(x_block, input_, product, tile)
+                factors = weights.at(product) + output * source.channels + input_ * lanes
+                for lane in range(lanes):
+                    numbers = [values + (row * lanes + lane) for row in sums.rows]
+                    sums.add(factors[lane * lanes], numbers)
+            sums.store(_in_block(y_block, output, product, tile))
         target.write(first, count, y_block)
 
 
@@ -165,18 +163,18 @@ def _kernel_gradient(
     *,
     rows: int,
 ) -> None:
-    source, target = _Tiles(code, x, zeros), _Tiles(code, dy, zeros)
+    source, target, lanes = _Tiles(code, x, zeros), _Tiles(code, dy, zeros), code.lanes
     code.clear(dweights)
     for first, count in source.blocks():
         source.read(_INPUT, first, count, x_block)
         target.read(_OUTPUT.T, first, count, dy_block)
-        axes = _PRODUCTS, (target.channels, LANES), (source.channels, rows)
+        axes = _PRODUCTS, (target.channels, lanes), (source.channels, rows)
         for product, output, input_ in code.grid(*axes):
-            values = _in_block(x_block, input_) + input_ % LANES + product * _PRODUCT_FLOATS
-            factors = _in_block(dy_block, output) + product * _PRODUCT_FLOATS
-            result = dweights.at(product) + output * source.channels + input_ * LANES
-            sums = Sums(code, [result[row * LANES] for row in range(rows)])
-            for tile in code.range(count * LANES, LANES):
+            values = _in_block(x_block, input_, product, 0) + input_ % lanes
+            factors = _in_block(dy_block, output, product, 0)
+            result = dweights.at(product) + output * source.channels + input_ * lanes
+            sums = Sums(code, [result[row * lanes] for row in range(rows)])
+            for tile in code.range(count * lanes, lanes):
                 sums.add(factors[tile], [values + tile + row for row in sums.rows])
             sums.store(result)
     for taps, products in _taps_and_products(code, dkernel, dweights):
@@ -185,19 +183,21 @@ def _kernel_gradient(
 
 def _scratch(inputs: int, outputs: int) -> list[Shape]:
     """For weights and two blocks. A spare line puts the products in different cache sets."""
-    blocks = [(channels // LANES, _GROUP_FLOATS) for channels in (inputs, outputs)]
-    return [(_PRODUCTS, inputs * outputs + LANES), *blocks]
+    blocks = [(_PRODUCTS * _BLOCK_TILES * channels,) for channels in (inputs, outputs)]
+    return [(_PRODUCTS, inputs * outputs + 16), *blocks]
 
 
 def convolve(x: Array, kernel: Array) -> Array:
     """The size-keeping convolution."""
     inputs, outputs = kernel.shape[2:]
     shapes = (*x.shape[:3], outputs), (outputs,), *_scratch(inputs, outputs)
-    return call(_convolve, (x, kernel, np.zeros(inputs)), *shapes, rows=sums_in_registers())[0]
+    rows = sums_in_registers(lanes := lanes_for(inputs, outputs))
+    return call(_convolve, (x, kernel, np.zeros(inputs)), *shapes, lanes=lanes, rows=rows)[0]
 
 
 def kernel_gradient(x: Array, dy: Array) -> Array:
     channels = x.shape[-1], dy.shape[-1]
     inputs, shapes = (x, dy, np.zeros(max(channels))), [(3, 3, *channels), *_scratch(*channels)]
-    rows = 2 ** (sums_in_registers().bit_length() - 1)  # So that they divide a group.
-    return call(_kernel_gradient, inputs, *shapes, rows=rows)[0]
+    lanes = lanes_for(*channels)
+    rows = 2 ** (sums_in_registers(lanes).bit_length() - 1)  # So that they divide a group.
+    return call(_kernel_gradient, inputs, *shapes, lanes=lanes, rows=rows)[0]
