@@ -84,7 +84,7 @@ def batch_norm(
 
     Returns the result, mean and variance.
     """
-    weights = jnp.ones(len(x)) if batch.weights is None else jnp.asarray(batch.weights)
+    weights = jnp.asarray(jnp.ones(len(x)) if batch.weights is None else batch.weights, "float32")
     cells, parameters = x.shape[1] * x.shape[2], (scale, bias, weights)
     solve = functools.partial(_solve, batch.axis_name, cells)
     if is_tuned_for_cpu():

@@ -82,8 +82,9 @@ class Optimiser(NamedTuple):
             leaves = zip(jax.tree.leaves(updates()), shares, strict=True)
             return pack([x if own == device else jnp.zeros_like(x) for x, own in leaves], jnp)
 
-        parts = [functools.partial(part, device) for device in range(devices + 1)]
-        return jax.lax.psum(jax.lax.switch(jax.lax.axis_index(axis), parts), axis)
+        # Any further devices take the last branch, which has no share.
+        branches = [functools.partial(part, device) for device in range(devices + 1)]
+        return jax.lax.psum(jax.lax.switch(jax.lax.axis_index(axis), branches), axis)
 
     def step(
         self,

@@ -159,3 +159,9 @@ def test_devices_in_a_loop_equal_one_plain_batch():
     with kernels.plain():
         expected = jax.jit(jax.grad(loss, has_aux=True))(parameters, x[:3], Batch(weights[:3]))
     assert_close(jax.tree.map(lambda each: np.asarray(each)[1, 0], actual), expected)
+
+
+def test_a_program_may_have_enabled_64_bits():
+    with jax.enable_x64():
+        inputs = normal(2, 5, 6, 8), normal(3, 3, 8, 8), normal(8)
+        assert_paths_agree(lambda *inputs: stage(*inputs, Batch()), *inputs)

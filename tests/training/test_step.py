@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import jax
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from flax import jax_utils
 
 from lscnet_jax import prepare
 from lscnet_jax.store.run import Run
+from lscnet_jax.training import cohort, step
 from lscnet_jax.training.loop import Trainer
 from lscnet_jax.training.step import compile_steps
 from tests.support import TINY
@@ -57,3 +60,14 @@ def test_a_single_step_is_in_no_loop(sounds):
         for steps in (1, 4)
     ]
     assert loops[0] == loops[1] - 1
+
+
+def test_a_later_call_is_not_traced_again(sounds, monkeypatch):
+    run = Run.on(shards := prepare(sounds, TINY), TINY, "unused")
+    trainer = Trainer(run, shards)
+    fold = trainer.fold(run.split("1"))
+    fold.step = fold.sampler.steps - 12
+    monkeypatch.setattr(cohort, "compile_steps", compile_steps.__wrapped__)
+    monkeypatch.setattr(step, "make_batch", traces := Mock(wraps=step.make_batch))
+    trainer.advance([fold], 1, [])
+    assert (traces.call_count, fold.steps_left) == (1, 0)

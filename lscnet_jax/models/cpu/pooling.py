@@ -9,21 +9,17 @@ from jaxtyping import Array
 from lscnet_jax.models.cpu.fusion import stored
 
 
-def _blocks(x: Array) -> Array:
-    """(batch, time, 2, frequency, 2, channel). A repeated edge changes no maximum."""
-    batch, time, frequency, channels = x.shape
-    if time % 2 or frequency % 2:
-        x = jnp.pad(x, ((0, 0), (0, time % 2), (0, frequency % 2), (0, 0)), "edge")
-    return x.reshape(batch, x.shape[1] // 2, 2, x.shape[2] // 2, 2, channels)
-
-
-def _corners(blocks: Array) -> list[Array]:
-    return [blocks[:, :, i, :, j] for i in range(2) for j in range(2)]
-
-
 def max_pool(x: Array) -> Array:
     """For inference. If it is differentiated, tied cells share the gradient."""
-    return stored(lambda blocks: functools.reduce(jnp.maximum, _corners(blocks)), _blocks(x))
+
+    def largest(blocks: Array) -> Array:
+        corners = (blocks[:, :, i, :, j] for i in range(2) for j in range(2))
+        return functools.reduce(jnp.maximum, corners)
+
+    batch, time, frequency, channels = x.shape
+    if time % 2 or frequency % 2:  # A repeated edge changes no maximum.
+        x = jnp.pad(x, ((0, 0), (0, time % 2), (0, frequency % 2), (0, 0)), "edge")
+    return stored(largest, x.reshape(batch, x.shape[1] // 2, 2, x.shape[2] // 2, 2, channels))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
