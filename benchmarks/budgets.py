@@ -58,8 +58,8 @@ def scale(setup: Setup) -> Cases:
         timing = lscnet("train", "--data", shards, "--workdir", workdir, "--folds", 1, *flags)
         yield _case(f"one epoch and its scoring, {clips} clips, streamed", timing)
     calls = {
-        name: ("ours.train", {"runtime.memory_budget_mb": mb}, shards, 100)
+        name: ("ours.train", {"runtime.memory_budget_mb": mb}, shards, 200)
         for name, mb in ((OURS, 64), ("resident", 2**20))
     }
     with warmed_up(calls) as contenders:
-        yield race(f"100 steps, {clips} clips, streamed", contenders, setup.repeats)
+        yield race(f"200 steps, {clips} clips, streamed", contenders, setup.repeats)

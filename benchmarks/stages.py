@@ -115,7 +115,7 @@ def training_calls(
 
 
 def train(setup: Setup) -> Cases:
-    data, steps = class_folders(setup.folder, 200, 5), 4 * setup.count(6)
+    data, steps = class_folders(setup.folder, 200, 5), 8 * setup.count(5)
     for name, settings in MODELS.items():
         config = Config().override(settings)
         crops = steps * config.train.batch_size

@@ -55,7 +55,7 @@ class Trainer:
         """Enough to hide the cost of a call; on an accelerator, an epoch."""
         run = self._run
         if self._on_cpu:
-            wanted = 4 if families.family_of(run.config.model).is_tuned_for_cpu else 1
+            wanted = 8 if families.family_of(run.config.model).is_tuned_for_cpu else 1
         else:
             epoch = max(steps_per_epoch(run, run.split(fold)) for fold in run.catalog.test_folds)
             wanted = min(max(epoch, 32), 512)

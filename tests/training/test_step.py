@@ -66,7 +66,7 @@ def test_a_later_call_is_not_traced_again(sounds, monkeypatch):
     run = Run.on(shards := prepare(sounds, TINY), TINY, "unused")
     trainer = Trainer(run, shards)
     fold = trainer.fold(run.split("1"))
-    fold.step = fold.sampler.steps - 12
+    fold.step = fold.sampler.steps - 24
     monkeypatch.setattr(cohort, "compile_steps", compile_steps.__wrapped__)
     monkeypatch.setattr(step, "make_batch", traces := Mock(wraps=step.make_batch))
     trainer.advance([fold], 1, [])
