@@ -14,7 +14,7 @@ from benchmarks.stages import Cases
 
 _TARGET, _FOLD = 0.8, "1"
 _BATCH_SIZE = 20  # So short a run gains from twice the steps.
-_EPOCHS = {"adam": (13, 15, 18, 24, 40), "muon": (7, 8, 10, 16)}
+_EPOCHS = {"adam": (13, 15, 18, 24, 40), "muon": (6, 7, 8, 10, 16)}
 """What either side tries in turn, until the mean over seeds reaches the target."""
 _PEERS_MODE = "autocast, compiled" if has_bfloat16() else "float32"
 Settings = dict[str, Any]
