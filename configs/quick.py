@@ -2,7 +2,7 @@
 
 lscnet train --data esc10
 
-Expect about 93% over ESC-10's five folds, in a few minutes on two cores, and 84% over those of a
+Expect about 93% over ESC-10's five folds, in a few minutes on two cores, and 83% over those of a
 16 kHz copy of ESC-50. docs/results.md has the figures.
 """
 
