@@ -100,8 +100,8 @@ def test_kills_at_each_stage_change_nothing(workdir, own_sounds):
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(workdir, sounds, monkeypatch, caplog):
     with pytest.raises(KeyboardInterrupt):
-        stop_after(monkeypatch, sounds, 12)
-    newest = [path for path in Path("w/folds/fold1/checkpoints/12").rglob("*") if path.is_file()]
+        stop_after(monkeypatch, sounds, 16)
+    newest = [path for path in Path("w/folds/fold1/checkpoints/16").rglob("*") if path.is_file()]
     flip_bit(max(newest, key=lambda path: path.stat().st_size))
     train(sounds, TINY, workdir="w", folds=[1])
     assert "is damaged" in caplog.text and "the one before, step 8" in caplog.text
@@ -123,9 +123,9 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(workdir, so
 
 def test_a_checkpoint_resumes_on_another_device_count(workdir, sounds, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
-        stop_after(monkeypatch, sounds, 36)
+        stop_after(monkeypatch, sounds, 32)
     job = launch("train", "--data", sounds, "--workdir", "w", "--folds", 1, *FLAGS, devices=1)
-    assert "Resuming fold1 at step 36" in finish(job)[1]
+    assert "Resuming fold1 at step 32" in finish(job)[1]
     assert json.loads(Path("w/results.json").read_text())["devices"]["count"] == 1
     np.testing.assert_allclose(raw("w"), raw(workdir), atol=1e-3)
 
