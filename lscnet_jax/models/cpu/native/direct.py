@@ -6,7 +6,7 @@ from jaxtyping import Array
 from lscnet_jax.models.cpu.fusion import stored
 from lscnet_jax.models.cpu.native.calls import call
 from lscnet_jax.models.cpu.native.code import Buffer, Code, Sums
-from lscnet_jax.models.cpu.native.widths import lanes_for, sums_in_registers
+from lscnet_jax.models.cpu.native.widths import addressed_sums_in_registers, lanes_for
 
 
 def _convolve(code: Code, padded: Buffer, kernel: Buffer, y: Buffer, *, at_once: int) -> None:
@@ -41,7 +41,7 @@ def _padded(x: Array) -> Array:
 def convolve(x: Array, kernel: Array) -> Array:
     """The size-keeping convolution."""
     shape, lanes = (*x.shape[:3], kernel.shape[-1]), lanes_for(kernel.shape[-1])
-    at_once = min(sums_in_registers(lanes), 8)  # Each also takes a register for its address.
+    at_once = addressed_sums_in_registers(lanes)
     return call(_convolve, (_padded(x), kernel), shape, lanes=lanes, at_once=at_once)[0]
 
 

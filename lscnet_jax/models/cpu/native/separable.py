@@ -1,18 +1,19 @@
 """The two halves of a separable convolution, each with its bias and activation."""
 
+from collections.abc import Callable
+
 from jaxtyping import Array
 
 from lscnet_jax.models.cpu.native.calls import call
 from lscnet_jax.models.cpu.native.code import Buffer, Code, Sums, Vector
-from lscnet_jax.models.cpu.native.widths import in_vectors, lanes_for, sums_in_registers
+from lscnet_jax.models.cpu.native.widths import addressed_sums_in_registers, in_vectors, lanes_for
 
 _COLUMNS_AT_ONCE = 4
-
-
-def _activated(x: Vector, activation: str) -> Vector:
-    if activation == "hard_swish":
-        return x * (x * (1 / 6) + 0.5).at_least(0).at_most(1)
-    return x.at_least(0) if activation == "relu" else x
+_ACTIVATIONS: dict[str, Callable[[Vector], Vector]] = {
+    "linear": lambda x: x,
+    "relu": lambda x: x.at_least(0),
+    "hard_swish": lambda x: x * (x * (1 / 6) + 0.5).at_least(0).at_most(1),
+}
 
 
 def _pointwise(
@@ -24,7 +25,7 @@ def _pointwise(
             for input_ in code.range(x.shape[1]):
                 sums.add(kernel.at(input_)[output], [x.at(row) + input_ for row in rows])
             for row, total in zip(rows, sums, strict=True):
-                y.at(row)[output] = _activated(total, activation)
+                y.at(row)[output] = _ACTIVATIONS[activation](total)
 
 
 def _depthwise(
@@ -40,14 +41,14 @@ def _depthwise(
                     for column, total in zip(columns, sums, strict=True):
                         total[0] += (values + channel)[column * stride * channels] * factor
                 for column, total in zip(columns, sums, strict=True):
-                    y.at(example, row, column)[channel] = _activated(total[0], activation)
+                    y.at(example, row, column)[channel] = _ACTIVATIONS[activation](total[0])
 
 
 def pointwise(x: Array, kernel: Array, bias: Array, activation: str) -> Array:
     """A 1x1 convolution."""
     inputs = x.reshape(-1, kernel.shape[2]), in_vectors(kernel[0, 0]), in_vectors(bias)
     shape = len(inputs[0]), len(inputs[2])
-    at_once = min(sums_in_registers(lanes := lanes_for(shape[-1])), 8)
+    at_once = addressed_sums_in_registers(lanes := lanes_for(shape[-1]))
     [y] = call(_pointwise, inputs, shape, lanes=lanes, activation=activation, at_once=at_once)
     return y[:, : len(bias)].reshape(*x.shape[:3], -1)
 

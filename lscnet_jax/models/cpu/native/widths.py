@@ -26,3 +26,8 @@ def lanes_for(*channels: int) -> int:
 def sums_in_registers(lanes: int) -> int:
     """How many vectors a loop can add to, and keep them all in registers."""
     return 12 if lanes == _NARROW or llvm.get_host_cpu_features().get("avx512f") else 6
+
+
+def addressed_sums_in_registers(lanes: int) -> int:
+    """Likewise, where each sum reads from an address of its own, which takes a register too."""
+    return min(sums_in_registers(lanes), 8)
