@@ -15,7 +15,7 @@ _ROTATIONS = range(0, 64, 8)
 _PROPOSING_BITS, _VOTING_BITS = 12, 18  # Of 64 that may differ; by chance, 32 do.
 _TOLERANCE_MS = 1
 _LEAST_VOTES, _LEAST_SHARE = 4, 0.3
-_VOTES_AT_ONCE = 2**20
+_PAIRS_AT_ONCE, _VOTES_AT_ONCE = 2**15, 2**20
 _TIMELINE_MS = 2**34  # Room for a recording and for any shift of another, on either side.
 
 
@@ -41,7 +41,10 @@ class _Index(NamedTuple):
 
 
 def _similar(ours: _Index, theirs: _Index) -> Iterator[np.ndarray]:
-    """Pairs of landmarks with nearly the same code: neighbours, when sorted from some bit on."""
+    """Pairs of landmarks with nearly the same code: neighbours, when sorted from some bit on.
+
+    A pair is one number: ours times the count of theirs, plus theirs.
+    """
 
     def in_order(codes: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
         rotated = (codes << bits) | (codes >> (-bits % 64))
@@ -59,18 +62,23 @@ def _similar(ours: _Index, theirs: _Index) -> Iterator[np.ndarray]:
         for step in steps:
             near = np.clip(places + step, 0, len(their_codes) - 1)
             alike = np.bitwise_count(our_codes ^ their_codes[near]) <= _PROPOSING_BITS
-            yield np.stack([our_order[alike], their_order[near[alike]]])
+            yield our_order[alike] * len(their_codes) + their_order[near[alike]]
 
 
-def _proposals(ours: _Index, theirs: _Index) -> np.ndarray:
-    """Rows of one of our recordings, one of theirs, and the shift that would line them up."""
-    our, their = np.concatenate(list(_similar(ours, theirs)), axis=1)
-    rows = np.stack(
-        [ours.owners(our), theirs.owners(their), theirs.times_ms[their] - ours.times_ms[our]], 1
-    )
-    rows = rows[rows[:, 0] != rows[:, 1]] if theirs is ours else rows
-    rows = rows[np.lexsort(rows.T[::-1])]  # `np.unique` sorts rows ten times more slowly.
-    return rows[np.diff(rows, axis=0, prepend=-1).any(axis=1)]
+def _proposals(ours: _Index, theirs: _Index) -> Iterator[np.ndarray]:
+    """Rows of one of our recordings, one of theirs, and the shift that would line them up.
+
+    They come for a few of our recordings at a time, which sort quickly and in little memory.
+    """
+    pairs = np.sort(np.concatenate(list(_similar(ours, theirs))))
+    firsts = np.unique(ours.bounds[ours.owners(pairs[::_PAIRS_AT_ONCE] // len(theirs.codes))])
+    for some in np.split(pairs, np.searchsorted(pairs, firsts[1:] * len(theirs.codes))):
+        our, their = np.divmod(some, len(theirs.codes))
+        shifts_ms = theirs.times_ms[their] - ours.times_ms[our]
+        rows = np.stack([ours.owners(our), theirs.owners(their), shifts_ms], 1)
+        rows = rows[rows[:, 0] != rows[:, 1]] if theirs is ours else rows
+        rows = rows[np.lexsort(rows.T[::-1])]  # `np.unique` sorts rows ten times more slowly.
+        yield rows[np.diff(rows, axis=0, prepend=-1).any(axis=1)]
 
 
 def _overlap(ours: _Index, theirs: _Index, proposals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,10 +103,7 @@ def _votes(ours: _Index, theirs: _Index, proposals: np.ndarray) -> np.ndarray:
     return np.bincount(rows[agrees], minlength=len(proposals))
 
 
-def _matches(ours: _Index, theirs: _Index) -> list[tuple[int, int]]:
-    if not len(ours.codes) or not len(theirs.codes):
-        return []
-    proposals = _proposals(ours, theirs)
+def _confirmed(ours: _Index, theirs: _Index, proposals: np.ndarray) -> list[tuple[int, int]]:
     our_counts = _overlap(ours, theirs, proposals)[1]
     their_counts = _overlap(theirs, ours, proposals[:, [1, 0, 2]] * [[1, 1, -1]])[1]
     cuts = np.flatnonzero(np.diff(np.cumsum(our_counts) // _VOTES_AT_ONCE)) + 1
@@ -106,6 +111,12 @@ def _matches(ours: _Index, theirs: _Index) -> list[tuple[int, int]]:
     # A share of the overlap, so that a beep which begins every recording ties none of them.
     needed = np.maximum(_LEAST_VOTES, _LEAST_SHARE * np.minimum(our_counts, their_counts))
     return sorted({(our, their) for our, their, _ in proposals[votes >= needed].tolist()})
+
+
+def _matches(ours: _Index, theirs: _Index) -> list[tuple[int, int]]:
+    if not len(ours.codes) or not len(theirs.codes):
+        return []
+    return [pair for some in _proposals(ours, theirs) for pair in _confirmed(ours, theirs, some)]
 
 
 def find_copies(sketches: Sequence[str]) -> list[tuple[int, int]]:

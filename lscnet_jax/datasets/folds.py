@@ -1,14 +1,14 @@
 """Cross-validation folds: making them without leaks, and finding the leaks in given ones."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 FOLDS = 5
 
 
-def linked(keys: Sequence[Sequence[str]]) -> list[list[int]]:
+def linked(keys: Sequence[Sequence[Hashable]]) -> list[list[int]]:
     """The clips, in sets that chains of shared keys tie together."""
     parent = list(range(len(keys)))
 
@@ -18,7 +18,7 @@ def linked(keys: Sequence[Sequence[str]]) -> list[list[int]]:
             i = parent[i]
         return i
 
-    first: dict[str, int] = {}
+    first: dict[Hashable, int] = {}
     for i, own in enumerate(keys):
         for key in own:
             a, b = sorted((root(i), root(first.setdefault(key, i))))

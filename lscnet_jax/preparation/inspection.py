@@ -108,12 +108,11 @@ def _entries(heard: Heard, classes: Sequence[str]) -> list[Entry]:
 
 def _with_copy_sets(entries: Sequence[Entry]) -> list[Entry]:
     """Number the sets of clips that share sound, where a file or a hash does not say so already."""
-    keys: list[list[str]] = [[] for _ in entries]
-    for pair in find_copies([entry.sketch for entry in entries]):
-        first, second = (entries[clip] for clip in pair)
+    keys = [[clip] for clip in range(len(entries))]
+    for clip, other in find_copies([entry.sketch for entry in entries]):
+        first, second = entries[clip], entries[other]
         if first.file != second.file and first.fingerprint != second.fingerprint:
-            for clip in pair:
-                keys[clip].append(str(pair))
+            keys[clip].append(other)
     numbered = list(entries)
     for number, clips in enumerate(clips for clips in linked(keys) if len(clips) > 1):
         for clip in clips:
