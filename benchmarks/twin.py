@@ -113,9 +113,10 @@ class Twin(nn.Module):
             config.level,
             config.links,
             config.fusion,
+            config.patch_frames * config.patch_bands * config.bodies,
         )
         if (
-            options != ("lscnet", "frequency", "relative", True, True)
+            options != ("lscnet", "frequency", "relative", True, True, 1)
             or not config.contrast_channel
         ):
             raise ValueError("The twin covers only LSCNet with the default options.")

@@ -1,8 +1,9 @@
-"""LSCNet-19 at full width, trained longer and augmented harder. The bundled model's recipe.
+"""The most accurate preset from scratch, and the bundled model's recipe.
 
     lscnet train --data esc10 --config best
 
-ESC-10's five folds take half an hour on one core. docs/results.md has the scores.
+Two half-width LSCNet-19s share one head. They hear a spectrogram with four times the default's
+frames and twice its bands, and train longer, with Muon. docs/results.md has the scores and times.
 """
 
 from ml_collections import ConfigDict
@@ -10,13 +11,14 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = ConfigDict()
-    config.model = {"width": 1.0, "tail_width": 1.0, "head_bands": 1}
-    config.train = {"epochs": 60, "min_steps_per_epoch": 40}
-    config.augment = {
-        "gain_db": 12.0,
-        "colour_db": 5.0,
-        "stretch": 0.4,
-        "shift_bands": 5.0,
-        "mix_probability": 1.0,
+    config.features = {"window_samples": 1024, "hop_samples": 256, "bands": 128}
+    config.model = {"patch_frames": 2, "patch_bands": 2, "bodies": 2}
+    config.train = {
+        "epochs": 60,
+        "batch_size": 64,
+        "window_frames": 128,
+        "min_steps_per_epoch": 16,
+        "optimizer": "muon",
     }
+    config.augment = {"colour_db": 3.0, "stretch": 0.4, "shift_bands": 10.0}
     return config

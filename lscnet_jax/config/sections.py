@@ -127,6 +127,9 @@ class ModelConfig(Section):
     links: bool = True
     fusion: bool = True
     head_bands: int = between(8, 1, 64)
+    patch_frames: int = between(1, 1, 16)
+    patch_bands: int = between(1, 1, 16)
+    bodies: int = between(1, 1, 16)
     contrast_channel: bool = True
     frequency_channel: bool = False
     level: str = one_of("relative", "relative", "absolute")

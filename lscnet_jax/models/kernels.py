@@ -114,17 +114,35 @@ def max_pool(x: Image) -> Image:
     return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), padding)
 
 
+def _in_whole_blocks(x: Image, factors: tuple[int, int]) -> Image:
+    """The last value fills a partial block of (time, frequency) cells."""
+    lacking = [(0, -size % factor) for size, factor in zip(x.shape[1:3], factors, strict=True)]
+    return jnp.pad(x, ((0, 0), *lacking, (0, 0)), "edge")
+
+
+def _blocks(x: Image, factors: tuple[int, int]) -> Float[Array, "batch time _ frequency _ channel"]:
+    batch, time, frequency, channels = x.shape
+    blocks = (time // factors[0], factors[0], frequency // factors[1], factors[1])
+    return x.reshape(batch, *blocks, channels)
+
+
 def mean_pool(x: Image, factors: tuple[int, int]) -> Image:
-    """Means over blocks of (time, frequency) cells; the last value fills a partial block."""
+    """Means over blocks of (time, frequency) cells."""
     if factors == (1, 1):
         return x
-    batch, time, frequency, channels = x.shape
-    x = jnp.pad(x, ((0, 0), (0, -time % factors[0]), (0, -frequency % factors[1]), (0, 0)), "edge")
+    x = _in_whole_blocks(x, factors)
     if is_tuned_for_cpu():
         total = jnp.asarray(pooling.sum_blocks(x.astype(jnp.float32), factors))
         return (total / (factors[0] * factors[1])).astype(x.dtype)
-    blocks = (x.shape[1] // factors[0], factors[0], x.shape[2] // factors[1], factors[1])
-    return x.reshape(batch, *blocks, channels).mean((2, 4))
+    return _blocks(x, factors).mean((2, 4))
+
+
+def as_patches(x: Image, factors: tuple[int, int]) -> Image:
+    """Each block of (time, frequency) cells as the channels of one: a smaller map, with no loss."""
+    if factors == (1, 1):
+        return x
+    blocks = _blocks(_in_whole_blocks(x, factors), factors).swapaxes(2, 3)
+    return blocks.reshape(*blocks.shape[:3], -1)
 
 
 def mean_cells(x: Image) -> Float[Array, "batch channel"]:

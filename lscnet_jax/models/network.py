@@ -59,8 +59,16 @@ class Network(nn.Module):
 
     @nn.compact
     def __call__(self, x: Image, batch: Batch | None = None, keep: Array | None = None) -> Output:
-        """`keep` is dropout's scaled mask, which the caller draws for each example."""
+        """`keep` is dropout's scaled mask, which the caller draws for each example.
+
+        With it, each body answers alone, so that their mistakes differ: the output has the whole
+        batch once for each.
+        """
         cells = self.embed(x, batch).astype(jnp.float32)
+        if keep is not None and (bodies := self.config.bodies) > 1:
+            shares = np.eye(bodies, dtype=np.float32).repeat(keep.shape[1] // bodies, axis=1)
+            cells = jnp.concatenate([cells] * bodies)
+            keep = jnp.concatenate([keep * share[None] * bodies for share in shares])
         embedding = kernels.mean_cells(cells)
         if not self.is_timed:
             logits = self.head(embedding if keep is None else embedding * keep)

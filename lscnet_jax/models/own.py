@@ -13,7 +13,7 @@ from lscnet_jax.errors import ConfigError
 from lscnet_jax.models.kernels import Batch, Image
 
 
-def _body(config: ModelConfig) -> nn.Module:
+def _body(config: ModelConfig, name: str) -> nn.Module:
     found = parts.find(config.architecture)
     kind = found.func if isinstance(found, functools.partial) else found
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
@@ -22,7 +22,7 @@ def _body(config: ModelConfig) -> nn.Module:
             "or a functools.partial of one."
         )
     options = {"config": config} if "config" in inspect.signature(kind).parameters else {}
-    return found(name="body", **options)  # pyright: ignore[reportReturnType]
+    return found(name=name, **options)  # pyright: ignore[reportReturnType]
 
 
 def _over_the_whole_batch(
@@ -39,16 +39,16 @@ def _over_the_whole_batch(
     return method(*args, **kwargs)
 
 
-def embed(config: ModelConfig, x: Image, batch: Batch | None) -> Image:
+def embed(config: ModelConfig, x: Image, batch: Batch | None, name: str) -> Image:
     """The module's output, with any axes that it lacks."""
     given = f"(batch, time, frequency, channel) = {x.shape}"
     with parts.running(f"{config.architecture}, given {given},"):
-        body = _body(config)
+        body = _body(config, name)
         wanted = inspect.signature(type(body).__call__).parameters
         modes = {"train": batch is not None, "training": batch is not None}
         modes["deterministic"] = batch is None
         with nn.intercept_methods(functools.partial(_over_the_whole_batch, batch)):
-            y = body(x, **{name: value for name, value in modes.items() if name in wanted})
+            y = body(x, **{mode: value for mode, value in modes.items() if mode in wanted})
     shape = getattr(y, "shape", None)
     if shape is None or not 2 <= len(shape) <= 4 or shape[0] != x.shape[0] or 0 in shape:
         raise ConfigError(

@@ -16,10 +16,22 @@ from lscnet_jax.models.variables import Variables
 
 
 class FromScratch(Network):
-    """Normalisation and the contrast channel, then a body."""
+    """Normalisation, the contrast channel and patches, then one body or several side by side."""
 
     # A call fills few of a step's cells, so a head would spend most of its training on growing.
     step_gain: ClassVar[float] = 4.0
+
+    def through_body(self, x: Image, batch: Batch | None, name: str) -> Image:
+        raise NotImplementedError
+
+    @nn.nowrap
+    def embed(self, x: Image, batch: Batch | None) -> Image:
+        config = self.config
+        x = kernels.as_patches(self.normalised(x), (config.patch_frames, config.patch_bands))
+        names = ["body", *(f"body{i}" for i in range(1, config.bodies))]
+        maps = [self.through_body(x, batch, name) for name in names]
+        # So scaled, a linear head gives the mean of the logits that it would give for each.
+        return maps[0] if len(maps) == 1 else jnp.concatenate(maps, -1) / len(maps)
 
     @nn.nowrap
     def normalised(self, x: Image) -> Image:
@@ -62,10 +74,9 @@ class BuiltIn(FromScratch):
     is_tuned_for_cpu: ClassVar[bool] = True
 
     @nn.nowrap
-    def embed(self, x: Image, batch: Batch | None) -> Image:
+    def through_body(self, x: Image, batch: Batch | None, name: str) -> Image:
         body = LSCNet if self.config.architecture == "lscnet" else SCNet
-        cells = body(self.config, name="body")(self.normalised(x), batch)
-        return _bands_as_channels(cells, self.config.head_bands)
+        return _bands_as_channels(body(self.config, name=name)(x, batch), self.config.head_bands)
 
     @nn.nowrap
     def initial_variables(
@@ -86,5 +97,5 @@ class BuiltIn(FromScratch):
 
 class Own(FromScratch):
     @nn.nowrap
-    def embed(self, x: Image, batch: Batch | None) -> Image:
-        return own.embed(self.config, self.normalised(x), batch)
+    def through_body(self, x: Image, batch: Batch | None, name: str) -> Image:
+        return own.embed(self.config, x, batch, name)

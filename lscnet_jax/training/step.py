@@ -76,7 +76,9 @@ def step(
     x, targets = make_batch(
         plan.augment, plan.blueprint, plan.task, tape, inputs.offset, inputs.frames, examples
     )
-    variables, weight = state.vectors.variables(plan.shapes), inputs.weight / plan.batch_size
+    variables, bodies = state.vectors.variables(plan.shapes), plan.blueprint.model.bodies
+    targets = jnp.concatenate([targets] * bodies)
+    weight = jnp.concatenate([inputs.weight] * bodies) / (plan.batch_size * bodies)
 
     def loss_of(params: Variables) -> tuple[Array, tuple[Variables, Array]]:
         output, changed = families.network_of(plan.blueprint, jnp.dtype(plan.precision)).apply(

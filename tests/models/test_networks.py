@@ -118,6 +118,41 @@ def test_the_head_sees_the_mean_of_each_range_of_frequency(head_bands, cells_in_
     np.testing.assert_allclose(embedding(head_bands), by_cell.mean(2).reshape(2, -1), atol=1e-4)
 
 
+@pytest.mark.parametrize(("time", "bands"), [(6, 9), (5, 7)])
+def test_a_patch_holds_its_cells_and_the_edge_fills_a_partial_one(time, bands):
+    x = features(2, time, bands, 2)
+    patches = np.asarray(kernels.as_patches(x, (2, 3)))
+    assert patches.shape == (2, 3, 3, 12)
+    for row, column in np.ndindex(3, 3):
+        cells = [
+            x[:, min(2 * row + i, time - 1), min(3 * column + j, bands - 1)]
+            for i, j in np.ndindex(2, 3)
+        ]
+        np.testing.assert_array_equal(patches[:, row, column], np.concatenate(cells, 1))
+
+
+@pytest.mark.parametrize("is_timed", [False, True])
+def test_bodies_train_as_networks_of_their_own_and_answer_by_their_mean(is_timed):
+    single = Network(ModelConfig(depth=13, width=0.1), 3, is_timed=is_timed)
+    pair = Network(ModelConfig(depth=13, width=0.1, bodies=2), 3, is_timed=is_timed)
+    variables, x = random_variables(pair, 12, 1), features(3, 8, 12, 1)
+    head = variables["params"]["head"]
+
+    def alone(body, kernel):
+        own = {name: {"body": variables[name][body]} for name in ("params", "batch_stats")}
+        own["params"]["head"] = head | {"kernel": kernel}
+        return jax.jit(single.apply)(variables | own, x).steps
+
+    with kernels.plain():
+        each = list(map(alone, ("body", "body1"), np.split(head["kernel"], 2)))
+        keep = np.ones((len(x), len(head["kernel"])), np.float32)
+        apart = jax.jit(pair.apply)(variables, x, keep=keep).steps
+        together = jax.jit(pair.apply)(variables, x).steps
+    assert not np.allclose(*each, atol=1e-2)
+    np.testing.assert_allclose(apart, np.concatenate(each), atol=1e-4)
+    np.testing.assert_allclose(together, np.mean(each, axis=0), atol=1e-4)
+
+
 @pytest.mark.parametrize("head_bands", [1, 8])
 def test_twin_gives_the_same_logits(head_bands):
     torch = pytest.importorskip("torch")
