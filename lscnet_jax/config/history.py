@@ -28,6 +28,24 @@ ADDED_SETTINGS: History = {
 """By the format version that brought them: settings, and how models were trained before."""
 CHANGED_DEFAULTS: History = {2: {"augment.colour_db": 0.0}}
 """Likewise: settings whose default changed, with the default before."""
+CHANGED_PRESETS: Mapping[str, History] = {
+    "best": {
+        2: {
+            "features.window_samples": 2048,
+            "features.hop_samples": 1024,
+            "features.bands": 64,
+            "model.width": 1.0,
+            "train.batch_size": 40,
+            "train.window_frames": 32,
+            "train.min_steps_per_epoch": 40,
+            "augment.gain_db": 12.0,
+            "augment.colour_db": 5.0,
+            "augment.shift_bands": 5.0,
+            "augment.mix_probability": 1.0,
+        },
+    },
+}
+"""Likewise for presets. Each must differ from the defaults in a setting that was added with it."""
 
 
 def values_at(version: int, *histories: History) -> dict[str, Value]:

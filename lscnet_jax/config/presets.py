@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from lscnet_jax.config import Config, flatten, parts
+from lscnet_jax.config import Config, agreeing, flatten, parts
+from lscnet_jax.config.history import ADDED_SETTINGS, CHANGED_DEFAULTS, CHANGED_PRESETS, values_at
 from lscnet_jax.errors import ConfigError, nearest_hint
 
 PRESETS = ("quick", "paper", "best", "narrow")
@@ -53,6 +54,21 @@ def settings_given(config: ConfigLike, overrides: Mapping[str, object] | None) -
     if isinstance(config, str | os.PathLike):
         config = read_file(config, PRESETS)
     return frozenset(flatten(_plain(config or {})) | flatten(overrides or {}))
+
+
+def as_of(config: Config, version: int, chosen: Collection[str]) -> Config:
+    """What the same request meant at an earlier format version.
+
+    Defaults and presets go back to their earlier values. What the user has `chosen` stays.
+    """
+    base, histories = Config(), [ADDED_SETTINGS, CHANGED_DEFAULTS]
+    for name, history in CHANGED_PRESETS.items():
+        # No earlier request can have named the added settings, so they show what it builds on.
+        if agreeing(config, today := load_config(name)) >= set(values_at(version, ADDED_SETTINGS)):
+            base, histories = today, [*histories, history]
+    free = agreeing(config, base).difference(chosen)
+    earlier = values_at(version, *histories)
+    return config.override({name: value for name, value in earlier.items() if name in free})
 
 
 def preset(name: str = "quick") -> ConfigDict:

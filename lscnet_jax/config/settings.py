@@ -1,13 +1,13 @@
 """All settings of a run, and what makes two runs the same."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from lscnet_jax.config import parts
 from lscnet_jax.config.fields import Value
-from lscnet_jax.config.history import ADDED_SETTINGS, CHANGED_DEFAULTS, values_at
+from lscnet_jax.config.history import ADDED_SETTINGS, values_at
 from lscnet_jax.config.sections import (
     AugmentConfig,
     FeatureConfig,
@@ -78,20 +78,6 @@ class Config:
             for section, fields in self.to_dict().items()
             if section != "runtime"
         }
-
-    def as_of(self, version: int, overridden: Collection[str]) -> Self:
-        """What the same request meant at an earlier format version.
-
-        Defaults go back to their earlier values. What the user has chosen stays.
-        """
-        own, defaults = flatten(self.to_dict()), flatten(Config().to_dict())
-        return self.override(
-            {
-                name: value
-                for name, value in values_at(version, ADDED_SETTINGS, CHANGED_DEFAULTS).items()
-                if own[name] == defaults[name] and name not in overridden
-            }
-        )
 
     def override(self, values: Mapping[str, object]) -> Self:
         """A copy with some settings changed, given by dotted names or as nested mappings."""

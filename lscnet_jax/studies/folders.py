@@ -8,6 +8,7 @@ from typing import Self
 from etils import epath
 
 from lscnet_jax.config import Config, differences
+from lscnet_jax.config.presets import as_of
 from lscnet_jax.errors import StoreError
 from lscnet_jax.store.catalog import Catalog, CatalogIdentity
 from lscnet_jax.store.changes import describe_changes
@@ -71,7 +72,7 @@ class StudyFolder:
         for candidate in candidates:
             if not (run := _any_run(candidate)) or run.begun_at_version == VERSION:
                 continue
-            found = cls(candidate, settings.as_of(run.begun_at_version, overridden), run)
+            found = cls(candidate, as_of(settings, run.begun_at_version, overridden), run)
             catalog = found.arranged(shards).catalog
             if workdir or _default_folder(plan, found.settings, catalog) == candidate:
                 kept = differences(found.settings.to_dict(), settings.to_dict())

@@ -28,6 +28,8 @@ class Recipe(NamedTuple):
         start: StartingModel | None,
     ) -> Self:
         """`config` with `changes`, as the start allows them, and checked."""
+        if start:
+            changes = {**changes, **start.own_window(config, given, changes)}
         config = start.adopt(config, changes) if start else config.override(changes).pinned()
         check_start(config, start is not None)
         check_own_parts(config)

@@ -3,17 +3,19 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from etils import epath
 
-from lscnet_jax.config import agreeing, differences
+from lscnet_jax.config import Config, FeatureConfig, agreeing, differences
+from lscnet_jax.config.presets import as_of
 from lscnet_jax.errors import StoreError
 from lscnet_jax.store.migrations import VERSION
 from lscnet_jax.store.run import Run
 from lscnet_jax.store.shards import Shards
 from lscnet_jax.system import files
 from lscnet_jax.system.progress import log
+from lscnet_jax.training.starts import StartingModel
 
 
 def _stem(name: str) -> str:
@@ -61,22 +63,29 @@ def earlier_runs(folders: Iterable[epath.Path]) -> list[Run]:
 
 
 def continued(
-    asked: Run, shards: Shards, earlier: Iterable[Run], overridden: Collection[str]
+    earlier: Iterable[Run],
+    settings: Config,
+    overridden: Mapping[str, object],
+    start: StartingModel | None,
+    shards_with: Callable[[FeatureConfig], Shards],
 ) -> tuple[Run, Shards] | None:
-    """The one of the `earlier` runs that was begun for this request, if any."""
+    """The one of the `earlier` runs that was begun for this request, if any.
+
+    Their releases chose nothing from the data.
+    """
+
+    def adopted(config: Config) -> Config:
+        return start.adopt(config, overridden) if start else config
+
     for stored in earlier:
-        chosen = agreeing(asked.config, stored.config).union(overridden)
-        arranged = in_folds_of(stored, shards)
-        run = dataclasses.replace(
-            asked,
-            folder=stored.folder,
-            config=asked.config.as_of(stored.begun_at_version, chosen),
-            catalog=arranged.catalog,
-            begun_at_version=stored.begun_at_version,
-        )
+        chosen = agreeing(settings, stored.config).union(overridden)
+        config = adopted(as_of(settings, stored.begun_at_version, chosen))
+        if config.identity() != stored.config.identity():
+            continue
+        shards = in_folds_of(stored, shards_with(config.features))
+        run = Run.on(shards, config, stored.folder, start.record if start else None)
         if run.identity() == stored.identity():
-            warn_of_earlier_release(
-                stored.folder, differences(run.config.to_dict(), asked.config.to_dict())
-            )
-            return run, arranged
+            kept = differences(config.to_dict(), adopted(settings).to_dict())
+            warn_of_earlier_release(stored.folder, kept)
+            return dataclasses.replace(run, begun_at_version=stored.begun_at_version), shards
     return None

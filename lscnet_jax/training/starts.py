@@ -18,6 +18,12 @@ from lscnet_jax.store.run import Start
 from lscnet_jax.system.files import PathLike, digest
 from lscnet_jax.system.progress import some
 
+_WINDOW = "train.window_frames"
+
+
+def _is_preset(given: frozenset[str]) -> bool:
+    return given >= set(flatten(Config().to_dict()))
+
 
 class StartingModel(NamedTuple):
     record: Start
@@ -58,9 +64,19 @@ class StartingModel(NamedTuple):
             )
         return config
 
+    def own_window(
+        self, config: Config, given: frozenset[str], overridden: Collection[str]
+    ) -> dict[str, object]:
+        """This model's window, where `config` would count one in frames of another length."""
+        is_chosen = _WINDOW in (overridden if _is_preset(given) else given)
+        is_alike = config.features.frame_seconds == self.blueprint.features.frame_seconds
+        if is_chosen or is_alike or self.blueprint.model.is_pretrained:
+            return {}
+        return {_WINDOW: self.blueprint.window_frames}
+
     def settings_fixed(self, given: frozenset[str], overridden: Collection[str]) -> frozenset[str]:
         """What is not to be chosen from the data. Presets are recipes for training from scratch."""
-        if self.blueprint.model.is_pretrained and given >= set(flatten(Config().to_dict())):
+        if self.blueprint.model.is_pretrained and _is_preset(given):
             given = frozenset(overridden)
         return given.union(
             name for name in flatten(Config().to_dict()) if name.startswith(("features.", "model."))

@@ -1,7 +1,7 @@
 """The main job: prepare, train the folds, score them, and write the results."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from lscnet_jax.config import flatten, parts
 from lscnet_jax.config.presets import ConfigLike, load_config, name_of, settings_given
@@ -30,20 +30,6 @@ def _new_run(data: Data, recipe: Recipe, workdir: PathLike | None, name: str) ->
     return run if workdir else dataclasses.replace(
         run, folder=default_folder(name, run.identity())
     ), shards
-
-
-def _earlier_run(
-    data: Data, recipe: Recipe, workdir: PathLike | None, name: str, overridden: Collection[str]
-) -> tuple[Run, Shards] | None:
-    """The run that an earlier release began for this request. It chose nothing from the data."""
-    if not (stored := earlier_runs([as_path(workdir)] if workdir else namesakes(name))):
-        return None
-    if not workdir and all(run.config.features != recipe.config.features for run in stored):
-        return None
-    shards = data.shards(recipe.config.features)
-    return continued(
-        Run.on(shards, recipe.config, "runs", recipe.start_record), shards, stored, overridden
-    )
 
 
 def _announce(run: Run) -> None:
@@ -88,9 +74,9 @@ def train(
     source = Data(request_for(data, group_by, columns, task, background), cache, skip_bad)
 
     name = f"{source.name} {EFFICIENTAT if recipe.config.model.is_pretrained else name_of(config)}"
-    run, shards = _earlier_run(source, recipe, workdir, name, overridden) or _new_run(
-        source, recipe, workdir, name
-    )
+    earlier = earlier_runs([as_path(workdir)] if workdir else namesakes(name))
+    found = continued(earlier, settings, overridden, start, source.shards)
+    run, shards = found or _new_run(source, recipe, workdir, name)
     tested = choose_folds(run.catalog, run.config, folds)
     if start:
         start.refuse_seen(run.catalog, tested)

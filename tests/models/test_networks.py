@@ -144,7 +144,7 @@ def test_bodies_train_as_networks_of_their_own_and_answer_by_their_mean(is_timed
         return jax.jit(single.apply)(variables | own, x).steps
 
     with kernels.plain():
-        each = list(map(alone, ("body", "body1"), np.split(head["kernel"], 2)))
+        each = list(map(alone, ("body", "body1"), np.split(head["kernel"], 2), strict=True))
         keep = np.ones((len(x), len(head["kernel"])), np.float32)
         apart = jax.jit(pair.apply)(variables, x, keep=keep).steps
         together = jax.jit(pair.apply)(variables, x).steps

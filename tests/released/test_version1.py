@@ -9,8 +9,11 @@ import pytest
 from safetensors.numpy import load_file
 
 import lscnet_jax
+from lscnet_jax.config import Config, flatten
+from lscnet_jax.config.presets import as_of, load_config
 from lscnet_jax.errors import StoreError
 from lscnet_jax.store.documents import read_document, write_document
+from lscnet_jax.store.run import Run
 from lscnet_jax.system import files
 from tests.support import snapshot
 
@@ -74,6 +77,24 @@ def test_the_same_command_resumes_an_interrupted_run_in_its_default_folder(answe
         load_file(f"finished/{name}")["test"],
     )
     np.testing.assert_allclose(resumed, unbroken, atol=2e-3)
+
+
+def test_a_run_of_best_goes_on_under_that_presets_earlier_recipe(answers):
+    earlier_best = {"model.width": 1.0, "train.epochs": 60, "train.min_steps_per_epoch": 40} | {
+        "augment.gain_db": 12.0,
+        "augment.colour_db": 5.0,
+        "augment.stretch": 0.4,
+        "augment.shift_bands": 5.0,
+        "augment.mix_probability": 1.0,
+    }
+    assert as_of(load_config("best"), 1, ()) == Config.stored(earlier_best)
+    own_file = load_config("best", {"train.window_frames": 48})
+    assert as_of(own_file, 1, ()) == Config.stored(earlier_best | {"train.window_frames": 48})
+
+    stored = flatten(Run.open(files.as_path("finished")).config.to_dict())
+    overrides = {name: stored[name] for name in [*earlier_best, *answers["settings"]]}
+    results = lscnet_jax.train("shards", "best", overrides=overrides, workdir="finished")
+    assert results["per_class"] == answers["results"]["per_class"]
 
 
 def test_a_newer_setting_that_the_user_chooses_makes_another_run(answers):

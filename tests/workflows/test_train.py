@@ -5,10 +5,14 @@ import numpy as np
 import pytest
 
 from lscnet_jax import Classifier, evaluate, export, prepare, train
+from lscnet_jax.config.presets import load_config, settings_given
 from lscnet_jax.errors import ConfigError, DataError, StoreError
 from lscnet_jax.reporting.summaries import describe
 from lscnet_jax.store.run import Run
+from lscnet_jax.store.shards import Shards
 from lscnet_jax.system.files import as_path
+from lscnet_jax.training.recipes import Recipe
+from lscnet_jax.training.starts import StartingModel
 from lscnet_jax.training.step import compile_steps
 from tests import support
 from tests.support import CLASSES, TINY, probabilities, read_csv, snapshot, sound, write
@@ -140,6 +144,24 @@ def test_a_refit_is_preferred_and_other_data_is_scored_only_by_models_that_never
     assert (results["trained_on"], results["unknown_classes"]) == (["TONE/old.wav"], {"whale": 1})
     with pytest.raises(DataError, match="trained on the recordings of all"):
         evaluate("bundle", sounds)
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides", "frames"),
+    [
+        (None, {}, 16),
+        ("best", {}, 16),
+        ("best", {"train.window_frames": 24}, 24),
+        ({"train.window_frames": 32}, {}, 32),
+    ],
+)
+def test_fine_tuning_keeps_the_starts_window_unless_one_is_chosen(
+    workdir, config, overrides, frames
+):
+    settings, given = load_config(config, overrides), settings_given(config, overrides)
+    recipe = Recipe.of(settings, given, overrides, StartingModel.load(workdir))
+    run = recipe.run_on(Shards.open(as_path(Run.open(as_path(workdir)).shards_folder)), "w")
+    assert run.window_frames == frames
 
 
 def test_fine_tuning_starts_from_the_model_and_refuses_a_score_on_clips_it_saw(
