@@ -30,7 +30,10 @@ assert "jax" not in sys.modules
 print(json.dumps([json.loads(session.get_modelmeta().custom_metadata_map["classes"]), rows]))
 """
 UNUSUAL = {
-    "residual": ({"inputs": ("c_msr",), "window_samples": 254}, {}),
+    "residual": (
+        {"inputs": ("c_msr",), "window_samples": 254},
+        {"patch_frames": 3, "patch_bands": 2, "bodies": 2},
+    ),
     "scnet": (
         {"inputs": ("c_sp", "stft"), "spectrum": "magnitude"},
         {"architecture": "scnet"},
