@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lscnet_jax.models import kernels
-from lscnet_jax.models.cpu.native import direct, winograd
+from lscnet_jax.models.cpu.native import direct, widths, winograd
 from lscnet_jax.models.kernels import Batch
 
 
@@ -77,7 +77,8 @@ def test_any_sizes_through_convolution_batch_norm_pool_and_relu(
 @pytest.mark.parametrize("registers", [6, 12])
 @pytest.mark.parametrize(("method", "inputs"), [(direct, 2), (winograd, 32)])
 def test_kernels_for_narrow_and_wide_registers(monkeypatch, method, inputs, registers):
-    monkeypatch.setattr(method, "sums_in_registers", lambda _: registers)
+    for module in (widths, winograd):
+        monkeypatch.setattr(module, "sums_in_registers", lambda _: registers)
     x, kernel = normal(5, 9, 17, inputs), normal(3, 3, inputs, 48)
     with kernels.plain():
         y, pull_back = jax.vjp(kernels.convolve, x, kernel)
