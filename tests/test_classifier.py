@@ -89,4 +89,4 @@ def test_the_bundled_model_is_small_credited_and_announces_itself(caplog, tmp_pa
     assert len(classifier.classes) == 10 and all(name in caplog.text for name in classifier.classes)
     assert "bundled" in caplog.text and "Piczak" in classifier.model.card.credit
     copy = shutil.copytree(str(files("lscnet_jax") / "bundled"), tmp_path / "copy")
-    assert sum(path.stat().st_size for path in copy.iterdir()) < 3_200_000
+    assert sum(path.stat().st_size for path in copy.iterdir()) < 2_000_000

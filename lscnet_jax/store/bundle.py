@@ -17,6 +17,7 @@ from lscnet_jax.models.blueprint import Blueprint
 from lscnet_jax.models.variables import Variables
 from lscnet_jax.store.arrays import encode_arrays, read_arrays
 from lscnet_jax.store.documents import check_extractor, read_document, write_document
+from lscnet_jax.store.rounding import restore_table, round_table
 from lscnet_jax.system.files import digest, write_whole
 from lscnet_jax.tasks.decision import DecisionRule
 from lscnet_jax.tasks.familiarity import Neighbourhood, References
@@ -98,14 +99,14 @@ def refuse_taken(folder: epath.Path) -> None:
 
 
 def write_bundle(folder: epath.Path, model: TrainedModel, *, float16: bool = False) -> None:
-    """With `float16`, kernels are stored at half size; statistics always keep float32."""
+    """With `float16`, kernels are stored at half size, and references at four bits."""
     refuse_taken(folder)
     arrays = flatten({str(i): member.variables for i, member in enumerate(model.members)})
-    for i, member in enumerate(model.members):
-        if member.references is not None:
-            arrays[f"references.{i}"] = member.references
     if float16:
         arrays = {k: v.astype(np.float16) if v.ndim > 1 else v for k, v in arrays.items()}
+    for i, (_, _, references) in enumerate(model.members):
+        if references is not None:
+            arrays[f"references.{i}"] = round_table(references) if float16 else references
     weights, blueprint = encode_arrays(arrays), model.blueprint
     document = _Document(
         model.classes,
@@ -127,7 +128,11 @@ def read_bundle(folder: epath.Path) -> TrainedModel:
     check_extractor(stored.extractor, folder)
     config = Config.stored({"features": stored.features, "model": stored.model})
     weights = read_arrays(folder / WEIGHTS, stored.weights_checksum)
-    references, is_timed = weights.get("references", {}), stored.decision.task.IS_TIMED
+    references = {
+        member: each if isinstance(each, np.ndarray) else restore_table(each)
+        for member, each in weights.get("references", {}).items()
+    }
+    is_timed = stored.decision.task.IS_TIMED
     return TrainedModel(
         Blueprint(
             config.features, config.model, stored.window_frames, len(stored.classes), is_timed
