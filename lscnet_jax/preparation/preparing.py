@@ -62,11 +62,15 @@ def _leased(shards: Shards, *leases: Lease | None) -> Shards:
     return dataclasses.replace(shards, leases=(*shards.leases, *filter(None, leases)))
 
 
+def _unlike(shards: Shards, features: FeatureConfig) -> list[str]:
+    stored, asked = (Config(each).in_effect().to_dict() for each in (shards.features, features))
+    return differences(stored, asked)
+
+
 def _open_prepared(folder: epath.Path, features: FeatureConfig, cache: PathLike | None) -> Shards:
     lease = lease_on(folder)
     shards = Shards.open(folder)
-    stored, asked = (Config(each).in_effect().to_dict() for each in (shards.features, features))
-    if unlike := differences(stored, asked):
+    if unlike := _unlike(shards, features):
         raise ConfigError(
             f"The shards in {folder} have other feature settings: {'; '.join(unlike)}. Use the "
             "config that they were prepared with, or prepare them again."
@@ -237,6 +241,11 @@ class Data:
         if out or features not in self._shards:
             self._shards[features] = self._prepare(features, out)
         return self._shards[features]
+
+    def shards_if_offered(self, features: FeatureConfig) -> Shards | None:
+        """None where the data is shards with other features."""
+        is_other = self.is_prepared and _unlike(self._stored, features)
+        return None if is_other else self.shards(features)
 
 
 def shards_of_run(run: Run, cache: PathLike | None) -> Shards:

@@ -54,31 +54,42 @@ class StudyFolder:
     """One of its runs, if an earlier release began the study."""
 
     @classmethod
-    def find(
+    def todays(
+        cls, workdir: PathLike | None, plan: Study, settings: Config, catalog: Catalog
+    ) -> Self:
+        """`workdir`, or this request's default folder."""
+        folder = files.as_path(workdir) if workdir else _default_folder(plan, settings, catalog)
+        return cls(folder, settings)
+
+    @classmethod
+    def continued(
         cls,
         workdir: PathLike | None,
+        data_name: str,
         plan: Study,
         settings: Config,
-        shards: Shards,
         overridden: Collection[str],
-    ) -> Self:
-        """`workdir`, or the default folder that this request has, or had in an earlier release."""
-        if workdir:
-            candidates = [folder := files.as_path(workdir)]
-        else:
-            folder = _default_folder(plan, settings, shards.catalog)
-            name = f"{shards.catalog.origin.name} {plan.name}"
-            candidates = [] if folder.exists() else resuming.namesakes(name)
-        for candidate in candidates:
-            if not (run := _any_run(candidate)) or run.begun_at_version == VERSION:
+        shards_with: resuming.ShardsWith,
+    ) -> Self | None:
+        """The folder in which an earlier release began this request, if any."""
+        name = f"{data_name} {plan.name}"
+        for folder in [files.as_path(workdir)] if workdir else resuming.namesakes(name):
+            if not (run := _any_run(folder)) or run.begun_at_version == VERSION:
                 continue
-            found = cls(candidate, as_of(settings, run.begun_at_version, overridden), run)
-            catalog = found.arranged(shards).catalog
-            if workdir or _default_folder(plan, found.settings, catalog) == candidate:
+            found = cls(folder, as_of(settings, run.begun_at_version, overridden), run)
+            if workdir or found._is_default_of(plan, run, shards_with):
                 kept = differences(found.settings.to_dict(), settings.to_dict())
-                resuming.warn_of_earlier_release(candidate, kept)
+                resuming.warn_of_earlier_release(folder, kept)
                 return found
-        return cls(folder, settings)
+        return None
+
+    def _is_default_of(self, plan: Study, run: Run, shards_with: resuming.ShardsWith) -> bool:
+        """The settings are matched first, so that no features are extracted for another study."""
+        if _default_folder(plan, self.settings, run.catalog) != self.folder:
+            return False
+        if not (shards := shards_with(run.config.features)):
+            return False
+        return self.arranged(shards).catalog.identity() == run.catalog.identity()
 
     def arranged(self, shards: Shards) -> Shards:
         return resuming.in_folds_of(self.earlier, shards) if self.earlier else shards

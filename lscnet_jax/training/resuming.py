@@ -17,6 +17,8 @@ from lscnet_jax.system import files
 from lscnet_jax.system.progress import log
 from lscnet_jax.training.starts import StartingModel
 
+ShardsWith = Callable[[FeatureConfig], Shards | None]
+
 
 def _stem(name: str) -> str:
     return re.sub(r"\W+", "-", name.lower()).strip("-")[:60]
@@ -67,7 +69,7 @@ def continued(
     settings: Config,
     overridden: Mapping[str, object],
     start: StartingModel | None,
-    shards_with: Callable[[FeatureConfig], Shards],
+    shards_with: ShardsWith,
 ) -> tuple[Run, Shards] | None:
     """The one of the `earlier` runs that was begun for this request, if any.
 
@@ -82,7 +84,9 @@ def continued(
         config = adopted(as_of(settings, stored.begun_at_version, chosen))
         if config.identity() != stored.config.identity():
             continue
-        shards = in_folds_of(stored, shards_with(config.features))
+        if not (offered := shards_with(config.features)):
+            continue
+        shards = in_folds_of(stored, offered)
         run = Run.on(shards, config, stored.folder, start.record if start else None)
         if run.identity() == stored.identity():
             kept = differences(config.to_dict(), adopted(settings).to_dict())

@@ -85,15 +85,16 @@ def ablate(
     _check(plan, request, seeds, noise_from)
     source = Data(request, cache, skip_bad)
 
+    if place := StudyFolder.continued(
+        workdir, source.name, plan, settings, overridden, source.shards_if_offered
+    ):
+        everything = settings_given(settings, None)  # Its release chose nothing from the data.
+        plan = load_study(study, place.settings, everything, overridden, init_from, cache)
     baseline = plan.recipes[plan.baseline]
     first = source.shards(source.fitting(baseline.config.features, baseline.given))
-    place = StudyFolder.find(workdir, plan, settings, first, overridden)
-    if place.earlier:  # It chose nothing from the data.
-        plan = load_study(
-            study, place.settings, settings_given(settings, None), overridden, init_from, cache
-        )
-        first = place.arranged(source.shards(plan.recipes[plan.baseline].config.features))
-    if not (tested := choose_folds(first.catalog, plan.recipes[plan.baseline].config, folds)):
+    place = place or StudyFolder.todays(workdir, plan, settings, first.catalog)
+    first = place.arranged(first)
+    if not (tested := choose_folds(first.catalog, baseline.config, folds)):
         raise ConfigError("A study needs at least one test fold.")
     if plan.compare and first.catalog.task != "single":
         raise ConfigError(f"The random forest of the study {plan.name} needs one label a clip.")

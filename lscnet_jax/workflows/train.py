@@ -75,7 +75,7 @@ def train(
 
     name = f"{source.name} {EFFICIENTAT if recipe.config.model.is_pretrained else name_of(config)}"
     earlier = earlier_runs([as_path(workdir)] if workdir else namesakes(name))
-    found = continued(earlier, settings, overridden, start, source.shards)
+    found = continued(earlier, settings, overridden, start, source.shards_if_offered)
     run, shards = found or _new_run(source, recipe, workdir, name)
     tested = choose_folds(run.catalog, run.config, folds)
     if start:

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 
 import lscnet_jax
 from lscnet_jax.config import Config, flatten
+from lscnet_jax.config.history import CHANGED_PRESETS
 from lscnet_jax.config.presets import as_of, load_config
 from lscnet_jax.errors import StoreError
 from lscnet_jax.store.documents import read_document, write_document
@@ -18,6 +19,16 @@ from lscnet_jax.system import files
 from tests.support import snapshot
 
 SCORES = ("accuracy", "balanced_accuracy", "macro_f1", "clips", "per_class", "parameters")
+EARLIER_BEST = {
+    "model.width": 1.0,
+    "train.epochs": 60,
+    "train.min_steps_per_epoch": 40,
+    "augment.gain_db": 12.0,
+    "augment.colour_db": 5.0,
+    "augment.stretch": 0.4,
+    "augment.shift_bands": 5.0,
+    "augment.mix_probability": 1.0,
+}
 
 
 @pytest.fixture
@@ -79,22 +90,42 @@ def test_the_same_command_resumes_an_interrupted_run_in_its_default_folder(answe
     np.testing.assert_allclose(resumed, unbroken, atol=2e-3)
 
 
-def test_a_run_of_best_goes_on_under_that_presets_earlier_recipe(answers):
-    earlier_best = {"model.width": 1.0, "train.epochs": 60, "train.min_steps_per_epoch": 40} | {
-        "augment.gain_db": 12.0,
-        "augment.colour_db": 5.0,
-        "augment.stretch": 0.4,
-        "augment.shift_bands": 5.0,
-        "augment.mix_probability": 1.0,
-    }
-    assert as_of(load_config("best"), 1, ()) == Config.stored(earlier_best)
-    own_file = load_config("best", {"train.window_frames": 48})
-    assert as_of(own_file, 1, ()) == Config.stored(earlier_best | {"train.window_frames": 48})
-
+@pytest.fixture
+def best_as_stored(answers, monkeypatch):
+    """Overrides that make the earlier `best` the stored runs' recipe. Today's has another hop."""
     stored = flatten(Run.open(files.as_path("finished")).config.to_dict())
-    overrides = {name: stored[name] for name in [*earlier_best, *answers["settings"]]}
-    results = lscnet_jax.train("shards", "best", overrides=overrides, workdir="finished")
+    overrides = {name: stored[name] for name in [*EARLIER_BEST, *answers["settings"]]}
+    earlier = CHANGED_PRESETS["best"][2]
+    monkeypatch.setitem(earlier, "features.hop_samples", overrides.pop("features.hop_samples"))
+    return overrides
+
+
+def test_best_has_its_earlier_recipe_at_the_earlier_version():
+    assert as_of(load_config("best"), 1, ()) == Config.stored(EARLIER_BEST)
+    own_file = load_config("best", {"train.window_frames": 48})
+    assert as_of(own_file, 1, ()) == Config.stored(EARLIER_BEST | {"train.window_frames": 48})
+
+
+def test_a_run_of_best_goes_on_from_its_shards(answers, best_as_stored):
+    results = lscnet_jax.train("shards", "best", overrides=best_as_stored, workdir="finished")
     assert results["per_class"] == answers["results"]["per_class"]
+
+
+def test_a_study_of_best_goes_on_from_its_shards(answers, best_as_stored):
+    plan = {"variants": answers["plan"]["variants"]}
+    results = lscnet_jax.ablate(
+        plan, "shards", "best", overrides=best_as_stored, workdir="study", folds=[1]
+    )
+    assert results["variants"] == answers["study"]["variants"]
+
+
+def test_shards_of_todays_best_begin_a_run_beside_the_earlier_one(best_as_stored):
+    earlier = next(Path("runs").iterdir()).rename("runs/sounds-best-000000")
+    before = snapshot(earlier)
+    lscnet_jax.prepare("sounds", "best", overrides=best_as_stored, out="finer")
+    results = lscnet_jax.train("finer", "best", overrides=best_as_stored, folds=[1])
+    assert Run.open(files.as_path(results["workdir"])).config.model.bodies == 2
+    assert snapshot(earlier) == before
 
 
 def test_a_newer_setting_that_the_user_chooses_makes_another_run(answers):
