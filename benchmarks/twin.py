@@ -99,6 +99,19 @@ class LSCNet(nn.ModuleDict):
         return self["embed"](self["fuse"](torch.cat(scales, 1)))
 
 
+_OPTIONS = {
+    "architecture": "lscnet",
+    "calibration": "frequency",
+    "level": "relative",
+    "links": True,
+    "fusion": True,
+    "contrast_channel": True,
+    "patch_frames": 1,
+    "patch_bands": 1,
+    "bodies": 1,
+}
+
+
 class Twin(nn.Module):
     """Features in dB, shaped (batch, channel, time, frequency), to logits."""
 
@@ -107,18 +120,7 @@ class Twin(nn.Module):
 
     def __init__(self, config: ModelConfig, classes: int, bands: int, input_channels: int) -> None:
         super().__init__()
-        options = (
-            config.architecture,
-            config.calibration,
-            config.level,
-            config.links,
-            config.fusion,
-            config.patch_frames * config.patch_bands * config.bodies,
-        )
-        if (
-            options != ("lscnet", "frequency", "relative", True, True, 1)
-            or not config.contrast_channel
-        ):
+        if any(getattr(config, name) != value for name, value in _OPTIONS.items()):
             raise ValueError("The twin covers only LSCNet with the default options.")
         self.register_buffer("mean", torch.zeros(input_channels))
         self.register_buffer("scale", torch.ones(input_channels))

@@ -57,6 +57,11 @@ class Network(nn.Module):
     def head(self, embedding: Array) -> Array:
         return nn.Dense(self.classes, name="head")(embedding)
 
+    @nn.nowrap
+    def once_a_body(self, batch: Array) -> Array:
+        """Anything by example, laid out as the output is in training."""
+        return jnp.concatenate([batch] * self.config.bodies)
+
     @nn.compact
     def __call__(self, x: Image, batch: Batch | None = None, keep: Array | None = None) -> Output:
         """`keep` is dropout's scaled mask, which the caller draws for each example.
@@ -67,7 +72,7 @@ class Network(nn.Module):
         cells = self.embed(x, batch).astype(jnp.float32)
         if keep is not None and (bodies := self.config.bodies) > 1:
             shares = np.eye(bodies, dtype=np.float32).repeat(keep.shape[1] // bodies, axis=1)
-            cells = jnp.concatenate([cells] * bodies)
+            cells = self.once_a_body(cells)
             keep = jnp.concatenate([keep * share[None] * bodies for share in shares])
         embedding = kernels.mean_cells(cells)
         if not self.is_timed:

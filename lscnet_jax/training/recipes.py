@@ -30,11 +30,13 @@ class Recipe(NamedTuple):
         """`config` with `changes`, as the start allows them, and checked."""
         if start:
             changes = {**changes, **start.own_window(config, given, changes)}
-        config = start.adopt(config, changes) if start else config.override(changes).pinned()
+            config = start.adopt(config, changes)
+            given = start.settings_fixed(given.union(changes), changes)
+        else:
+            config, given = config.override(changes).pinned(), given.union(changes)
         check_start(config, start is not None)
         check_own_parts(config)
-        given = given.union(changes)
-        return cls(config, start.settings_fixed(given, changes) if start else given, start)
+        return cls(config, given, start)
 
     @property
     def start_record(self) -> Start | None:

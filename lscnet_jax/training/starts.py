@@ -21,8 +21,10 @@ from lscnet_jax.system.progress import some
 _WINDOW = "train.window_frames"
 
 
-def _is_preset(given: frozenset[str]) -> bool:
-    return given >= set(flatten(Config().to_dict()))
+def _users_own(given: frozenset[str], overridden: Collection[str]) -> frozenset[str]:
+    """The settings that the user named, apart from a preset, which gives them all."""
+    is_preset = given >= set(flatten(Config().to_dict()))
+    return frozenset(overridden) if is_preset else given.union(overridden)
 
 
 class StartingModel(NamedTuple):
@@ -68,7 +70,7 @@ class StartingModel(NamedTuple):
         self, config: Config, given: frozenset[str], overridden: Collection[str]
     ) -> dict[str, object]:
         """This model's window, where `config` would count one in frames of another length."""
-        is_chosen = _WINDOW in (overridden if _is_preset(given) else given)
+        is_chosen = _WINDOW in _users_own(given, overridden)
         is_alike = config.features.frame_seconds == self.blueprint.features.frame_seconds
         if is_chosen or is_alike or self.blueprint.model.is_pretrained:
             return {}
@@ -76,8 +78,8 @@ class StartingModel(NamedTuple):
 
     def settings_fixed(self, given: frozenset[str], overridden: Collection[str]) -> frozenset[str]:
         """What is not to be chosen from the data. Presets are recipes for training from scratch."""
-        if self.blueprint.model.is_pretrained and _is_preset(given):
-            given = frozenset(overridden)
+        if self.blueprint.model.is_pretrained:
+            given = _users_own(given, overridden)
         return given.union(
             name for name in flatten(Config().to_dict()) if name.startswith(("features.", "model."))
         )

@@ -76,12 +76,13 @@ def step(
     x, targets = make_batch(
         plan.augment, plan.blueprint, plan.task, tape, inputs.offset, inputs.frames, examples
     )
-    variables, bodies = state.vectors.variables(plan.shapes), plan.blueprint.model.bodies
-    targets = jnp.concatenate([targets] * bodies)
-    weight = jnp.concatenate([inputs.weight] * bodies) / (plan.batch_size * bodies)
+    network = families.network_of(plan.blueprint, jnp.dtype(plan.precision))
+    variables, targets = state.vectors.variables(plan.shapes), network.once_a_body(targets)
+    answers = plan.batch_size * plan.blueprint.model.bodies
+    weight = network.once_a_body(jnp.asarray(inputs.weight)) / answers
 
     def loss_of(params: Variables) -> tuple[Array, tuple[Variables, Array]]:
-        output, changed = families.network_of(plan.blueprint, jnp.dtype(plan.precision)).apply(
+        output, changed = network.apply(
             variables | {"params": params},
             x,
             Batch(jnp.asarray(inputs.weight) if plan.has_fillers else None, AXIS),
