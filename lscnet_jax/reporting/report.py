@@ -57,7 +57,8 @@ def _mistakes(predictions: OutOfFold) -> Table:
 def _network_name(model: ModelConfig) -> str:
     ours = {"lscnet": f"LSCNet-{model.depth}", "scnet": f"SCNet-{model.depth}"}
     ours[EFFICIENTAT] = f"EfficientAT mn{round(10 * model.width):02} (Schmid, Koutini and Widmer)"
-    return ours.get(model.architecture) or parts.without_checksums(model.architecture)
+    name = ours.get(model.architecture) or parts.without_checksums(model.architecture)
+    return f"{name} with {model.bodies} bodies" if model.bodies > 1 else name
 
 
 def _curves(run: Run, folds: list[str | None]) -> str:

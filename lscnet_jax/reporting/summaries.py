@@ -31,9 +31,10 @@ def _fold_cautions(results: RunResults) -> Iterator[str]:
     if leaks := results["leaks"]:
         examples = some([" and ".join(clips[:: len(clips) - 1]) for clips in leaks], 5)
         parts = "the parts of the given split" if split == "given split" else "folds"
-        yield (
-            f"Leaks across {parts}: {len(leaks)} recordings or groups lie in several ({examples})."
+        what = (
+            f"{len(leaks)} recordings or groups lie" if leaks[1:] else "one recording or group lies"
         )
+        yield f"Leaks across {parts}: {what} in several ({examples})."
 
 
 def _run_cautions(results: RunResults) -> Iterator[str]:

@@ -25,7 +25,8 @@ def as_markdown(text: str) -> str:
 def percent(value: float | None, spread: float | None = None) -> str:
     if value is None:
         return "-"
-    return f"{100 * value:.1f}%" + ("" if spread is None else f" ± {100 * spread:.1f}")
+    # Rounded twice, or 96.75 shows as 96.7 or 96.8 by the order in which it was summed.
+    return f"{round(100 * value, 6):.1f}%" + ("" if spread is None else f" ± {100 * spread:.1f}")
 
 
 def _width(text: str) -> int:

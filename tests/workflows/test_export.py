@@ -104,6 +104,11 @@ def test_a_bundle_predicts_as_its_work_folder_does_and_has_a_card(workdir):
     np.testing.assert_allclose(
         predicted(export(workdir, "half", float16=True)), predicted(workdir), atol=0.02
     )
+    whole, small = (
+        [each.familiarity for each in Classifier.load(model).predict(CLIPS, sample_rate_hz=RATE)]
+        for model in ("bundle", "half")
+    )
+    assert any(whole) and small == pytest.approx(whole, abs=0.02)
     model = load_model("bundle")
     assert model.classes == CLASSES and model.card.accuracy > 0.9 and model.card.licence
 
