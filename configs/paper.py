@@ -2,8 +2,8 @@
 
     lscnet train --data esc50 --config paper
 
-It is meant for an accelerator, and we have not run it to the end. The paper reports 88.0% on
-ESC-50 and 90.1% on UrbanSound8K, without stating its split.
+A fold of ESC-50 takes about two hours on two cores. It scores well below the 88.0% that the paper
+reports there without stating its split: docs/reproduction.md has the figure.
 """
 
 from ml_collections import ConfigDict
